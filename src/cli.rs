@@ -100,6 +100,10 @@ struct Targets {
     /// Opts the --target databases in to health_check, diagnose or both
     #[arg(long, value_name = "A,B")]
     tools: Vec<String>,
+
+    /// Shows the --target databases' statements, without their literals; needs --tools diagnose
+    #[arg(long)]
+    statements: bool,
 }
 
 #[derive(Subcommand)]
@@ -168,18 +172,20 @@ pub fn main() -> ExitCode {
 
 /// Whether all went well, or what is wrong with the usage or the config.
 async fn run(cli: Cli) -> Result<bool, String> {
-    let Targets { mut target, mut tools } = cli.targets;
+    let Targets { mut target, mut tools, mut statements } = cli.targets;
     if let Some(
         Command::Check { targets, .. } | Command::Diagnose { targets, .. } | Command::Mcp { targets },
     ) = &cli.command
     {
         target.extend_from_slice(&targets.target);
         tools.extend_from_slice(&targets.tools);
+        statements |= targets.statements;
     }
     let inputs = Inputs {
         file: cli.config,
         targets: target,
         tools,
+        statements,
         exporter_dsn: cli.exporter_dsn.filter(|dsn| !dsn.is_empty()),
         exporter_pid_file: cli.exporter_pid_file.filter(|path| !path.is_empty()).map(PathBuf::from),
     };

@@ -6,16 +6,18 @@ pub mod cli;
 mod config;
 mod descriptors;
 mod diagnose;
+mod explain;
 mod fleet;
 mod healthy;
 mod http;
+mod incidents;
 mod inspect;
 mod logging;
 mod mcp;
 mod metrics;
 mod model;
 mod source;
-mod target;
+mod worker;
 
 /// Property tests try the same cases at every run.
 #[cfg(test)]

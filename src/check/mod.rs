@@ -9,16 +9,17 @@ use tokio::time::{Instant, timeout_at};
 
 use self::report::{Problem, Row, Status};
 use crate::config::{Config, TargetConfig};
-use crate::model::{Failure, Gap, Kind, Snapshot};
-use crate::source::{Connection, dial, pgbouncer};
+use crate::model::{Depth, Failure, Gap, Kind, Snapshot};
+use crate::source::{Connection, Context, Shared, dial, pgbouncer};
 
 /// Quick for a fleet, and still gentle where many targets share a server.
 const AT_ONCE: usize = 32;
 
 /// Prints the report, and says whether every target passed. A warning fails nothing.
 pub async fn run(config: &Config, offline: bool) -> bool {
+    let shared = &Arc::<Shared>::default();
     let checks = futures_util::stream::iter(config.targets.iter().cloned().enumerate())
-        .map(|(index, target)| async move { (index, rows(target, offline).await) });
+        .map(|(index, target)| async move { (index, rows(target, shared, offline).await) });
     // Unordered, so that one silent target holds up no other.
     let mut checked: Vec<_> = checks.buffer_unordered(AT_ONCE).collect().await;
     checked.sort_by_key(|(index, _)| *index);
@@ -28,15 +29,15 @@ pub async fn run(config: &Config, offline: bool) -> bool {
 }
 
 /// One row, or one for each address of a target that is discovered.
-async fn rows(target: Arc<TargetConfig>, offline: bool) -> Vec<Row> {
+async fn rows(target: Arc<TargetConfig>, shared: &Arc<Shared>, offline: bool) -> Vec<Row> {
     let mut rows = if target.endpoint.kind == Kind::Sqlite {
         vec![Row::new(&target, Status::Skipped)]
     } else if offline && target.unsupported.is_none() {
         vec![Row::new(&target, Status::Valid)]
     } else if target.discover_dns {
-        discovered(&target).await
+        discovered(&target, shared).await
     } else {
-        vec![connected(&target).await]
+        vec![connected(&target, shared).await]
     };
     if let Some(first) = rows.first_mut().filter(|_| !target.poolers.is_empty() && !target.tools.diagnose) {
         first.problems.push(Problem::warning(
@@ -47,7 +48,7 @@ async fn rows(target: Arc<TargetConfig>, offline: bool) -> Vec<Row> {
     rows
 }
 
-async fn discovered(target: &TargetConfig) -> Vec<Row> {
+async fn discovered(target: &TargetConfig, shared: &Arc<Shared>) -> Vec<Row> {
     let mut addresses = match within(target, |_| dial::resolve(&target.endpoint)).await {
         Ok(addresses) => addresses,
         Err(failure) => return vec![Row::failed(target, failure)],
@@ -58,13 +59,13 @@ async fn discovered(target: &TargetConfig) -> Vec<Row> {
         let mut member = target.clone();
         member.name = format!("{}/{}", target.name, address.ip());
         member.endpoint.address = Some(address.ip());
-        connected(&member).await
+        connected(&member, shared).await
     };
     futures_util::stream::iter(addresses).map(member).buffered(AT_ONCE).collect().await
 }
 
-async fn connected(target: &TargetConfig) -> Row {
-    let snapshot = match within(target, |deadline| read(target, deadline)).await {
+async fn connected(target: &TargetConfig, shared: &Arc<Shared>) -> Row {
+    let snapshot = match within(target, |deadline| read(target, shared, deadline)).await {
         Ok(snapshot) => snapshot,
         Err(failure) => return Row::failed(target, failure),
     };
@@ -77,12 +78,12 @@ async fn connected(target: &TargetConfig) -> Row {
 }
 
 /// Everything that the daemon would read, with the gaps of a diagnosis added to the snapshot's.
-async fn read(target: &TargetConfig, deadline: Instant) -> Result<Snapshot, Failure> {
-    let mut connection = Connection::open(target).await?;
+async fn read(target: &TargetConfig, shared: &Arc<Shared>, deadline: Instant) -> Result<Snapshot, Failure> {
+    let mut connection = Connection::open(target, &Context::new(shared.clone())).await?;
     let reads = async {
         let mut snapshot = connection.snapshot(target, deadline).await?;
         if target.tools.diagnose && !target.endpoint.kind.is_pooler() {
-            snapshot.gaps.extend(connection.sessions(target, deadline).await?.gaps);
+            snapshot.gaps.extend(connection.sample(target, Depth::All, deadline).await?.gaps);
         }
         Ok(snapshot)
     };

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use crate::config::TargetConfig;
-use crate::diagnose::words::printable;
+use crate::explain::words::printable;
 use crate::model::{Failure, Reason};
 use crate::source::dial;
 

@@ -36,6 +36,14 @@ fn read_targets(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Resu
     if inputs.targets.is_empty() && !inputs.tools.is_empty() {
         return Err("--tools applies to --target alone; in a file, set `tools` on the target".to_owned());
     }
+    if inputs.statements && inputs.targets.is_empty() {
+        return Err(
+            "--statements applies to --target alone; in a file, set `statements` on the target".to_owned()
+        );
+    }
+    if inputs.statements && !tools.diagnose {
+        return Err("--statements needs --tools diagnose".to_owned());
+    }
     roster.room_for(inputs.targets.len())?;
 
     let given: Vec<_> = inputs.targets.iter().map(|text| dsn::split_name(text.trim())).collect();
@@ -62,7 +70,7 @@ fn read_targets(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Resu
         };
         let mut target = dsn.into_target(name, &mut roster.warnings);
         if !target.endpoint.kind.is_pooler() {
-            target.tools = tools;
+            target.opt_in(tools, inputs.statements);
         }
         roster.add(target, 0).map_err(|fault| format!("{flag}: {fault}"))?;
     }

@@ -29,6 +29,7 @@ pub struct Inputs {
     pub file: Option<PathBuf>,
     pub targets: Vec<String>,
     pub tools: Vec<String>,
+    pub statements: bool,
     pub exporter_dsn: Option<String>,
     pub exporter_pid_file: Option<PathBuf>,
 }

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::context::Context;
 use super::document::{Field, Mapping, Problem};
-use super::{Cadence, Compat, Host, Secret, TargetConfig, dsn, values};
+use super::{Cadence, Compat, Host, Secret, TargetConfig, Tools, dsn, values};
 use crate::model::Kind;
 
-pub const KEYS: [&str; 19] = [
+pub const KEYS: [&str; 23] = [
     "name",
     "dsn",
     "password",
@@ -21,6 +21,10 @@ pub const KEYS: [&str; 19] = [
     "pooler",
     "pooler_database",
     "tools",
+    "statements",
+    "statement_tags",
+    "activity_interval",
+    "cpus",
     "groups",
     "labels",
     "by_application",
@@ -31,6 +35,7 @@ pub const KEYS: [&str; 19] = [
 const PASSWORD_KEYS: [&str; 3] = ["password", "password_file", "password_command"];
 const CADENCE_KEYS: [&str; 2] = ["interval", "schedule"];
 const POOLER_KEYS: [&str; 4] = ["sample_interval", "by_application", "pid_file", "compat"];
+const DATABASE_KEYS: [&str; 4] = ["statements", "statement_tags", "activity_interval", "cpus"];
 const LINK_KEYS: [&str; 2] = ["pooler", "pooler_database"];
 
 pub struct Reader<'a> {
@@ -188,10 +193,36 @@ impl<'a> Reader<'a> {
             refuse(&LINK_KEYS, "a PostgreSQL database behind a pooler")?;
         }
         if kind.is_pooler() {
+            refuse(&DATABASE_KEYS, "a database")?;
             return self.pooler_keys(own, target);
         }
-        target.tools = tools;
-        refuse(&POOLER_KEYS, "a pooler")
+        refuse(&POOLER_KEYS, "a pooler")?;
+        self.database_keys(own, target, tools)
+    }
+
+    fn database_keys(
+        &self,
+        own: &Mapping<'a>,
+        target: &mut TargetConfig,
+        tools: Tools,
+    ) -> Result<(), Problem> {
+        let field = self.get(own, "statements");
+        let statements = field.map_or(Ok(false), |field| self.context.parse(field, values::boolean))?;
+        if let Some(field) = own.get("statements").filter(|_| statements && !tools.diagnose) {
+            return Err(field.fault("needs `diagnose` among the target's `tools`; add it"));
+        }
+        target.opt_in(tools, statements);
+        if let Some(field) = self.get(own, "statement_tags") {
+            target.statement_tags = self.names(Some(field))?;
+        }
+        if let Some(field) = self.get(own, "activity_interval") {
+            let interval = self.context.parse(field, values::sample_interval)?;
+            target.activity_interval = interval.filter(|_| tools.diagnose);
+        }
+        if let Some(field) = self.get(own, "cpus") {
+            target.cpus = Some(self.context.parse(field, values::count)? as u64);
+        }
+        Ok(())
     }
 
     fn pooler_keys(&self, own: &Mapping<'a>, target: &mut TargetConfig) -> Result<(), Problem> {
@@ -215,9 +246,17 @@ impl<'a> Reader<'a> {
                 .map_or(Ok(()), |field| Err(field.fault("needs `pooler`; add it")));
         };
         self.links.extend(target.poolers.iter().map(|name| (pooler, name.clone())));
-        target.pooler_database = match self.get(own, "pooler_database") {
-            Some(field) => Some(self.context.parse(field, values::name)?),
-            None => target.endpoint.database.clone(),
+        let names = match self.get(own, "pooler_database") {
+            Some(field) if field.is_list() => self.names(Some(field))?,
+            Some(field) => vec![self.context.parse(field, values::name)?],
+            None => Vec::new(),
+        };
+        target.covers =
+            Some(names).filter(|names| !names.is_empty() && !names.iter().any(|name| name == "*"));
+        let database = target.endpoint.database.clone();
+        target.pooler_database = match &target.covers {
+            Some(names) => database.filter(|own| names.contains(own)).or(names.first().cloned()),
+            None => database,
         };
         Ok(())
     }

@@ -9,6 +9,9 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::Endpoint;
 
+const STATEMENT_TAGS: [&str; 9] =
+    ["action", "application", "controller", "file", "framework", "job", "route", "service", "team"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// In the order of the file. Names are unique, and every `poolers` entry is a pooler.
@@ -32,9 +35,18 @@ pub struct TargetConfig {
     pub sample_interval: Option<Duration>,
     pub discover_dns: bool,
     pub poolers: Vec<String>,
-    /// The poolers' name for this database. Set whenever `poolers` has one.
+    /// The poolers' name for its own pool. Set whenever `poolers` has one.
     pub pooler_database: Option<String>,
+    /// The pools that it is evidence for, by the poolers' names. `None` is all that lead to its server.
+    pub covers: Option<Vec<String>>,
     pub tools: Tools,
+    /// Whether statements are read, and shown without their literals.
+    pub statements: bool,
+    pub statement_tags: Vec<String>,
+    /// `None` when that is off, and unless it is a database that opts in to `diagnose`.
+    pub activity_interval: Option<Duration>,
+    /// The database server's cores.
+    pub cpus: Option<u64>,
     pub groups: Vec<String>,
     pub labels: BTreeMap<String, String>,
     pub by_application: bool,
@@ -57,7 +69,12 @@ impl TargetConfig {
             discover_dns: false,
             poolers: Vec::new(),
             pooler_database: None,
+            covers: None,
             tools: Tools::default(),
+            statements: false,
+            statement_tags: Vec::new(),
+            activity_interval: None,
+            cpus: None,
             groups: Vec::new(),
             labels: BTreeMap::new(),
             by_application: false,
@@ -66,6 +83,16 @@ impl TargetConfig {
             compat: Compat::Off,
             unsupported: None,
             endpoint,
+        }
+    }
+
+    /// Opts a database in, with the defaults that go with that.
+    pub fn opt_in(&mut self, tools: Tools, statements: bool) {
+        self.tools = tools;
+        self.activity_interval = tools.diagnose.then_some(Duration::from_secs(1));
+        self.statements = statements && tools.diagnose;
+        if self.statements {
+            self.statement_tags = STATEMENT_TAGS.map(str::to_owned).into();
         }
     }
 }

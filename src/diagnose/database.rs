@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::finding::{Waiters, largest_first, longest_first};
 use super::locks::{Graph, blockers, kill};
 use super::scene::group;
-use super::words::{count, who, who_and_what};
-use super::{Cause, Finding, LONG, Party};
+use super::{Cause, ConnectionSummary, Finding, LONG};
+use crate::explain::words::{count, who, who_and_what};
 use crate::model::{DatabaseEvidence, DatabaseFacts, Kind, Section, Session, SessionState};
+use crate::model::{Waiters, largest_first, longest_first};
 
 /// With nobody waiting for it, an open transaction is a finding only after this many idle seconds.
 const LONG_IDLE: f64 = 5.0;
@@ -31,7 +31,7 @@ pub fn database_findings(
 }
 
 /// Says who uses a connection.
-type Describe<'a> = &'a dyn Fn(&Session) -> Party;
+type Describe<'a> = &'a dyn Fn(&Session) -> ConnectionSummary;
 
 pub(super) fn described_findings(
     connection: &str,
@@ -40,7 +40,7 @@ pub(super) fn described_findings(
     database: Option<&str>,
     describe: Describe,
 ) -> Vec<Finding> {
-    let rows = &evidence.sessions.rows;
+    let rows = &evidence.sessions.sessions;
     let wanted = |session: &Session| database.is_none_or(|name| session.database.as_deref() == Some(name));
     let mut findings = lock_chains(kind, rows, wanted, describe);
 
@@ -125,7 +125,7 @@ fn untraced(
     wanted: impl Fn(&Session) -> bool,
     describe: Describe,
 ) -> Option<Finding> {
-    let rows = &evidence.sessions.rows;
+    let rows = &evidence.sessions.sessions;
     let gap = evidence.sessions.gaps.iter().find(|gap| gap.section == Section::Locks)?;
     let untold = || rows.iter().filter(|it| it.state == SessionState::Active && it.blocked_by.is_none());
     let long: Vec<_> =
@@ -224,7 +224,12 @@ impl Room {
     }
 
     /// Its holders are the server's sessions, those of the largest client first.
-    pub fn finding(self, name: &str, rows: &[Session], describe: impl Fn(&Session) -> Party) -> Finding {
+    pub fn finding(
+        self,
+        name: &str,
+        rows: &[Session],
+        describe: impl Fn(&Session) -> ConnectionSummary,
+    ) -> Finding {
         let by_client = group(rows, |it| (&it.user, &it.application_name, &it.addr));
         let mut clients: Vec<_> = by_client.into_iter().collect();
         clients.sort_by(|(a, ours), (b, theirs)| (theirs.len(), a).cmp(&(ours.len(), b)));
@@ -234,7 +239,7 @@ impl Room {
             self.used, self.ceiling
         );
         if let Some((_, sessions)) = clients.first() {
-            let client = who(&Party { pid: None, ..sessions[0].into() });
+            let client = who(&ConnectionSummary { pid: None, ..sessions[0].into() });
             summary += &format!(" The largest client, with {}, is {client}.", sessions.len());
         }
         Finding {

@@ -5,8 +5,8 @@
 use super::growth::{CHECK_THE_LOGIN, READ_THE_LOG, only_side, room, what_would_decide};
 use super::holds::Watch;
 use super::scene::Scene;
-use super::words::{count, duration};
 use super::{Cause, Finding};
+use crate::explain::words::{count, duration};
 use crate::model::Pool;
 
 /// Statements and bytes received, for a database that has neither a server nor a waiter.

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use super::database::Room;
-use super::finding::longest_first;
 use super::holds::Watch;
 use super::scene::{Backend, Scene, Side};
-use super::words::count;
 use super::{Cause, Finding, LONG};
+use crate::explain::words::count;
+use crate::model::longest_first;
 use crate::model::{Limit, Pool, PoolerDatabase, Reason, Server, ServerState};
 
 pub(super) const CHECK_THE_LOGIN: &str =
@@ -122,7 +122,7 @@ pub(super) fn refused<'a>(scene: &Scene<'a>, pool: &'a Pool, wanted: bool) -> Op
     match &side.backend.read {
         Ok(read) => {
             let room = room(side).filter(|room| room.is_full())?;
-            Some(room.finding(name, &read.sessions.rows, |session| scene.unmask(&pool.key.database, session)))
+            Some(room.finding(name, &read.sessions.sessions, |session| scene.unmask(&pool.key.database, session)))
         }
         Err(failure) if failure.reason == Reason::ServerFull => Some(finding(
             Cause::ServerFull,

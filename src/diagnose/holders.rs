@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::finding::longest_first;
 use super::holds::{Hold, Watch};
 use super::locks::{Chain, kill};
 use super::scene::{Scene, group};
-use super::words::{count, duration, who, who_and_what};
 use super::{Cause, Finding, LONG, growth};
+use crate::explain::words::{count, duration, who, who_and_what};
+use crate::model::longest_first;
 use crate::model::{Kind, Pool, Server, SessionState};
 
 /// A pool's servers, sorted by what holds them.
@@ -98,8 +98,7 @@ impl<'w, 'a> Holders<'w, 'a> {
                 "Use pool_mode = transaction if the applications allow it. Otherwise have them close idle connections, or raise pool_size to the number that they keep open.".to_owned(),
             ),
         };
-        if hold == Hold::Session && found.holders.iter().any(|it| it.state == SessionState::Unknown.as_str())
-        {
+        if hold == Hold::Session && found.holders.iter().any(|it| it.state == SessionState::Unknown) {
             let missing = growth::what_would_decide(self.watch.now, self.pool);
             found.summary += " Whether they have a transaction open can't be seen.";
             found.advice +=

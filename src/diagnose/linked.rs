@@ -21,13 +21,14 @@ pub fn linked_findings(
     let database = backend.pooler_database.as_str();
     let own = scene.database(database).and_then(|it| it.backend_database.as_deref()).unwrap_or(database);
 
-    let named: HashSet<_> = found.iter().flat_map(Finding::parties).filter_map(|(_, it)| it.pid).collect();
+    let named: HashSet<_> =
+        found.iter().flat_map(Finding::connections).filter_map(|(_, it)| it.pid).collect();
     let is_new = |finding: &Finding| match finding.cause {
         // The diagnosis has a note on each missing privilege.
         Cause::Unknown => false,
         Cause::ServerFull => found.iter().all(|it| it.cause != Cause::ServerFull),
         _ => {
-            let first = finding.culprit().or(finding.holders.first());
+            let first = finding.blamed().or(finding.holders.first());
             first.and_then(|party| party.pid).is_none_or(|pid| !named.contains(&pid))
         }
     };

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Party;
-use super::words::{count, who_and_what};
+use super::ConnectionSummary;
+use crate::explain::words::{count, who_and_what};
 use crate::model::{Kind, Session, SessionState};
 
 pub(super) struct Graph<'a> {
@@ -14,8 +14,8 @@ pub(super) struct Graph<'a> {
 #[derive(Debug, Default)]
 pub(super) struct Chain {
     /// The oldest transaction first. Empty when the sessions wait on each other in a circle.
-    pub roots: Vec<Party>,
-    pub between: Vec<Party>,
+    pub roots: Vec<ConnectionSummary>,
+    pub between: Vec<ConnectionSummary>,
 }
 
 pub(super) fn blockers(session: &Session) -> &[i64] {
@@ -31,7 +31,7 @@ impl<'a> Graph<'a> {
         self.sessions.get(&pid).copied()
     }
 
-    pub fn chain(&self, blocked: &[&'a Session], describe: impl Fn(&Session) -> Party) -> Chain {
+    pub fn chain(&self, blocked: &[&'a Session], describe: impl Fn(&Session) -> ConnectionSummary) -> Chain {
         let mut seen: HashSet<i64> = blocked.iter().map(|session| session.pid).collect();
         let mut pending = blocked.to_vec();
         let mut chain = Chain::default();
@@ -44,15 +44,15 @@ impl<'a> Graph<'a> {
                         pending.push(blocker);
                     }
                     // No client: a vacuum, a prepared transaction, or one that has just left.
-                    None => chain.roots.push(Party {
+                    None => chain.roots.push(ConnectionSummary {
                         pid: Some(pid),
-                        state: SessionState::Unknown.as_str(),
-                        ..Party::default()
+                        state: SessionState::Unknown,
+                        ..ConnectionSummary::default()
                     }),
                 }
             }
         }
-        let age = |party: &Party| party.transaction_seconds.or(party.seconds).unwrap_or(-1.0);
+        let age = |party: &ConnectionSummary| party.transaction_seconds.or(party.seconds).unwrap_or(-1.0);
         for parties in [&mut chain.roots, &mut chain.between] {
             parties.sort_by(|a, b| age(b).total_cmp(&age(a)).then(a.pid.cmp(&b.pid)));
         }

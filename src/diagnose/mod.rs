@@ -5,22 +5,18 @@
 
 mod database;
 mod drops;
-mod finding;
 mod growth;
 mod holders;
 mod holds;
-pub mod incidents;
 mod linked;
 mod locks;
 mod pool;
 mod scene;
-pub mod terminal;
 #[cfg(test)]
 mod tests;
-pub mod words;
 
+pub use crate::model::{Cause, ConnectionSummary, Finding};
 pub use database::{database_findings, looks_troubled};
-pub use finding::{Cause, Finding, Party};
 pub use linked::linked_findings;
 pub use pool::{Scope, needs_database, pooler_findings};
 pub use scene::{Backend, Look};

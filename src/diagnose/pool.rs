@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::finding::{Waiters, largest_first};
 use super::holders::Holders;
 use super::holds::Watch;
 use super::scene::{Look, Scene};
 use super::{Cause, Finding, LONG, drops, growth};
 use crate::model::{Limit, Pool, PoolKey, ServerState};
+use crate::model::{Waiters, largest_first};
 
 #[derive(Debug, Default)]
 pub struct Verdict {

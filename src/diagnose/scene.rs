@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::Party;
+use super::ConnectionSummary;
 use super::locks::Graph;
 use crate::model::{
     DatabaseEvidence, Failure, Pool, PoolKey, PoolerDatabase, PoolerEvidence, PoolerFacts, PoolerUser,
@@ -80,7 +80,7 @@ impl<'a> Scene<'a> {
         let usage = &look.pooler.usage;
         let sides = look.backends.iter().map(|backend| Side {
             backend,
-            graph: Graph::new(backend.read.as_ref().map_or(&[], |read| &read.sessions.rows)),
+            graph: Graph::new(backend.read.as_ref().map_or(&[], |read| &read.sessions.sessions)),
             lag: backend.finished.duration_since(usage.observed).as_secs_f64(),
         });
         let unpaused = |server: &Server| matches!(server.state, ServerState::Free | ServerState::Login);
@@ -165,7 +165,7 @@ impl<'a> Scene<'a> {
     }
 
     /// A session of the server behind `database`, with its real client if it came through this pooler.
-    pub fn unmask(&self, database: &str, session: &Session) -> Party {
+    pub fn unmask(&self, database: &str, session: &Session) -> ConnectionSummary {
         let place = |name| self.database(name).map(|it| (&it.host, it.port));
         let server = members(self.by_pid.get(&Some(session.pid)))
             .iter()
@@ -177,18 +177,18 @@ impl<'a> Scene<'a> {
     }
 
     /// A server's holder. `mode` is its pool's, which tells what a silent client is doing.
-    pub fn holder(&self, server: &Server, mode: Option<&str>) -> Party {
+    pub fn holder(&self, server: &Server, mode: Option<&str>) -> ConnectionSummary {
         party(server, self.session(server).map(|(_, session)| session), mode)
     }
 }
 
 /// The database knows the state best, and the console knows the client.
-fn party(server: &Server, session: Option<&Session>, mode: Option<&str>) -> Party {
-    let mut party = session.map(Party::from).unwrap_or_else(|| Party {
+fn party(server: &Server, session: Option<&Session>, mode: Option<&str>) -> ConnectionSummary {
+    let mut party = session.map(ConnectionSummary::from).unwrap_or_else(|| ConnectionSummary {
         pid: server.pid,
-        state: SessionState::Unknown.as_str(),
+        state: SessionState::Unknown,
         user: Some(server.key.user.clone()),
-        ..Party::default()
+        ..ConnectionSummary::default()
     });
     let Some(client) = &server.client else { return party };
     party.user = Some(client.user.clone());
@@ -208,7 +208,7 @@ fn party(server: &Server, session: Option<&Session>, mode: Option<&str>) -> Part
             }
             None => (SessionState::Unknown, None),
         };
-        (party.state, party.seconds) = (state.as_str(), seconds);
+        (party.state, party.seconds) = (state, seconds);
     }
     party
 }

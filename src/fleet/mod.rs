@@ -17,8 +17,7 @@ use self::discovery::Discovery;
 pub use self::roster::{Entry, Roster};
 pub use self::shard::Shard;
 use crate::config::{Cadence, Config, TargetConfig};
-use crate::descriptors;
-use crate::target::{self, Target};
+use crate::worker::{Shared, Target};
 
 /// New targets start this far apart, or closer if they would not fit in their interval or `MAX_SPREAD`.
 const STAGGER: Duration = Duration::from_millis(5);
@@ -33,6 +32,7 @@ pub enum Mode {
 
 pub struct Fleet {
     pub mode: Mode,
+    pub shared: Arc<Shared>,
     roster: watch::Sender<Arc<Roster>>,
     /// Its lock also makes changes to the roster take turns.
     discoveries: Mutex<HashMap<String, Discovery>>,
@@ -54,6 +54,7 @@ impl Fleet {
         };
         let fleet = Arc::new(Self {
             mode,
+            shared: Arc::default(),
             roster: watch::Sender::new(Arc::new(empty)),
             discoveries: Mutex::default(),
             discovered: Arc::default(),
@@ -111,7 +112,7 @@ impl Fleet {
             &discoveries,
             Roster { config, loaded, reload_error: None, ..Roster::clone(&self.roster()) },
         );
-        descriptors::plan_for(self.roster().polled().count());
+        self.shared.descriptors.plan_for(self.roster().polled().count());
     }
 
     fn refuse(&self, error: String) {
@@ -121,7 +122,7 @@ impl Fleet {
 
     fn publish(&self, roster: Roster) {
         self.roster.send_replace(Arc::new(roster));
-        target::next_generation();
+        self.shared.next_generation();
     }
 
     /// Brings the roster's entries in line with its config and the addresses found.
@@ -144,7 +145,13 @@ impl Fleet {
         for (index, entry) in (0..).zip(added) {
             let first_poll = (self.mode == Mode::Scheduled).then(|| stagger(&entry.config, count) * index);
             let replaces = before.remove(&entry.config.name);
-            entry.target = Some(Target::start(entry.config.clone(), first_poll, replaces, &self.workers));
+            entry.target = Some(Target::start(
+                entry.config.clone(),
+                first_poll,
+                replaces,
+                self.shared.clone(),
+                &self.workers,
+            ));
         }
         self.publish(roster);
     }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::Shard;
 use crate::config::{Config, TargetConfig};
-use crate::target::Target;
+use crate::worker::Target;
 
 #[derive(Clone)]
 pub struct Entry {

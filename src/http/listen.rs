@@ -19,7 +19,6 @@ use tokio::task::{Id, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Routes;
-use crate::descriptors;
 
 /// For a request's head, and again for its body.
 pub const SEND_WITHIN: Duration = Duration::from_secs(10);
@@ -53,6 +52,7 @@ pub fn inherit() -> io::Result<Vec<TcpListener>> {
 /// At the limit, a new connection takes the place of the one that has been quiet longest. So a flood of
 /// connections can't keep a scraper out.
 pub async fn serve(listeners: &[TcpListener], routes: Arc<Routes>) {
+    let most = routes.fleet.shared.descriptors.http_connections();
     let mut tasks = JoinSet::new();
     let mut open = HashMap::<Id, (Clock, tokio::task::AbortHandle)>::new();
     loop {
@@ -64,7 +64,7 @@ pub async fn serve(listeners: &[TcpListener], routes: Arc<Routes>) {
                 .unwrap_or(Poll::Pending)
         };
         // An evicted connection keeps its descriptor until its task has ended.
-        let room = tasks.len() <= descriptors::http_connections();
+        let room = tasks.len() <= most;
         tokio::select! {
             biased;
             Some(ended) = tasks.join_next_with_id() => {
@@ -72,7 +72,7 @@ pub async fn serve(listeners: &[TcpListener], routes: Arc<Routes>) {
             }
             accepted = poll_fn(accept), if room => match accepted {
                 Ok((stream, peer)) => {
-                    if open.len() >= descriptors::http_connections() {
+                    if open.len() >= most {
                         let quiet = open.values().map(|(clock, task)| (*clock.lock(), task));
                         let quietest = quiet.min_by_key(|((phase, since), _)| (*phase == Phase::Busy, *since));
                         quietest.inspect(|(_, task)| task.abort());

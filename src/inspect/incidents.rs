@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::diagnose::rows_each;
 use super::select::Subject;
 use super::{Observed, Refusal, cut};
-use crate::diagnose::Finding;
+use crate::model::Finding;
 use crate::model::Moment;
-use crate::target::Target;
+use crate::worker::Target;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Incidents {

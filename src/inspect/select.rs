@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Refusal;
 use crate::config::TargetConfig;
 use crate::fleet::{Entry, Roster};
-use crate::target::Target;
+use crate::worker::Target;
 
 const MAX_MEMBERS: usize = 256;
 

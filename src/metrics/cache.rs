@@ -18,7 +18,7 @@ use super::family::{Daemon, View};
 use super::render::{Gzip, Scrape};
 use crate::fleet::Fleet;
 use crate::source::process;
-use crate::target::{self, Target};
+use crate::worker::Target;
 
 const LIFE: Duration = Duration::from_secs(1);
 /// An outdated body is served for this many times what it took to build, within `LIFE`.
@@ -52,10 +52,10 @@ impl Bodies {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn get(&self, key: &Key) -> Option<Bytes> {
+    fn get(&self, key: &Key, generation: u64) -> Option<Bytes> {
         let bodies = self.lock();
         let body = bodies.get(key)?;
-        let life = if body.generation == target::generation() { LIFE } else { LIFE.min(body.cost * REUSE) };
+        let life = if body.generation == generation { LIFE } else { LIFE.min(body.cost * REUSE) };
         (body.built.elapsed() < life).then(|| body.bytes.clone())
     }
 }
@@ -77,7 +77,7 @@ impl Cache {
 
     pub async fn body(&self, scope: Scope, gzip: bool) -> io::Result<Bytes> {
         let key = (scope, gzip);
-        if let Some(bytes) = self.builder.bodies.get(&key) {
+        if let Some(bytes) = self.builder.cached(&key) {
             return Ok(bytes);
         }
         // Only the thread sweeps old bodies, and a target's name may never be asked for again.
@@ -109,7 +109,7 @@ impl Builder {
             match jobs.recv_timeout(idle) {
                 Ok((key, reply)) => {
                     let mut gzip = self.gzip.lock().unwrap_or_else(PoisonError::into_inner);
-                    drop(reply.send(self.bodies.get(&key).map_or_else(|| self.build(key, &mut gzip), Ok)))
+                    drop(reply.send(self.cached(&key).map_or_else(|| self.build(key, &mut gzip), Ok)))
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -121,6 +121,10 @@ impl Builder {
         }
     }
 
+    fn cached(&self, key: &Key) -> Option<Bytes> {
+        self.bodies.get(key, self.fleet.shared.generation())
+    }
+
     fn is_small(&self) -> bool {
         let roster = self.fleet.roster();
         let rows = |target: &Arc<Target>| target.state().snapshot().map_or(0, |snapshot| snapshot.rows());
@@ -129,7 +133,7 @@ impl Builder {
 
     fn build(&self, key: Key, gzip: &mut Gzip) -> io::Result<Bytes> {
         self.bodies.lock().remove(&key);
-        let (start, generation) = (Instant::now(), target::generation());
+        let (start, generation) = (Instant::now(), self.fleet.shared.generation());
         let bytes = Bytes::from(self.scrape(&key.0).render(key.1.then_some(gzip))?);
         let body = Body { bytes: bytes.clone(), generation, built: Instant::now(), cost: start.elapsed() };
         self.bodies.lock().insert(key, body);

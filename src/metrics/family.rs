@@ -8,7 +8,7 @@ use prometheus_client::encoding::{EncodeLabel, EncodeLabelSet, LabelSetEncoder, 
 use crate::config::TargetConfig;
 use crate::fleet::Roster;
 use crate::model::{DatabaseFacts, PoolerFacts, Process};
-use crate::target::{Target, TargetState};
+use crate::worker::{Target, TargetState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {

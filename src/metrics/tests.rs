@@ -10,7 +10,7 @@ use super::render::Scrape;
 use crate::config::{self, Inputs};
 use crate::fleet::{Fleet, Mode, Shard};
 use crate::model::{Facts, Moment, Pool, PoolKey, PoolerFacts, Snapshot};
-use crate::target::TargetState;
+use crate::worker::TargetState;
 
 #[test]
 fn names_are_unique_and_only_counters_end_in_total() {

@@ -1,10 +1,10 @@
 //! What a database server says about its connections. `None` is always "unknown".
 
-use super::Gap;
+use super::Headroom;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DatabaseFacts {
-    pub activity: Option<Activity>,
+    pub activity: Option<ConnectionCounts>,
     pub max_connections: Option<u64>,
     /// The part of the ceiling that applications can't use.
     pub reserved_connections: Option<u64>,
@@ -15,12 +15,21 @@ pub struct DatabaseFacts {
     pub buffer_cache: Option<BufferCache>,
 }
 
+impl DatabaseFacts {
+    pub fn headroom(&self) -> Option<Headroom> {
+        Some(Headroom {
+            used: self.activity.as_ref()?.total?.saturating_add(self.own_connections.unwrap_or(1)),
+            ceiling: self.max_connections?.saturating_sub(self.reserved_connections.unwrap_or(0)),
+        })
+    }
+}
+
 /// Client connections on the whole server, without this daemon's own.
 ///
 /// The states are disjoint and sum to `total`. A state that the user's privileges hide is `None`,
 /// and its connections count as `unknown`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Activity {
+pub struct ConnectionCounts {
     pub total: Option<u64>,
     pub active: Option<u64>,
     pub idle: Option<u64>,
@@ -49,54 +58,4 @@ pub struct UserConnections {
 pub struct BufferCache {
     pub hits: u64,
     pub misses: u64,
-}
-
-/// Every client connection, one by one: the database's side of a diagnosis.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Sessions {
-    pub rows: Vec<Session>,
-    pub gaps: Vec<Gap>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Session {
-    /// The backend pid, connection id or session id.
-    pub pid: i64,
-    pub database: Option<String>,
-    pub user: Option<String>,
-    pub application_name: Option<String>,
-    /// The peer's address, without the port; `unix` over a Unix socket.
-    pub addr: Option<String>,
-    pub state: SessionState,
-    /// Time in this state: for an active session, the running statement's age.
-    pub seconds: Option<f64>,
-    /// The age of the open transaction.
-    pub transaction_seconds: Option<f64>,
-    /// The sessions whose locks this one waits on. `None` when locks can't be read.
-    pub blocked_by: Option<Vec<i64>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SessionState {
-    Active,
-    Idle,
-    IdleInTransaction,
-    IdleInTransactionAborted,
-    Other,
-    /// Hidden from this user.
-    #[default]
-    Unknown,
-}
-
-impl SessionState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Active => "active",
-            Self::Idle => "idle",
-            Self::IdleInTransaction => "idle_in_transaction",
-            Self::IdleInTransactionAborted => "idle_in_transaction_aborted",
-            Self::Other => "other",
-            Self::Unknown => "unknown",
-        }
-    }
 }

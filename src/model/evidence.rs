@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{PoolKey, Sessions, Snapshot};
+use super::{DatabaseSample, PoolKey, Snapshot};
 
 #[derive(Clone, Debug)]
 pub struct PoolerEvidence {
@@ -13,7 +13,7 @@ pub struct PoolerEvidence {
 #[derive(Clone, Debug)]
 pub struct DatabaseEvidence {
     pub snapshot: Snapshot,
-    pub sessions: Sessions,
+    pub sessions: DatabaseSample,
 }
 
 /// Its size follows the servers and the groups of waiters, not the number of clients.

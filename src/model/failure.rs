@@ -1,7 +1,10 @@
 //! Why a read failed, as a whole or in part.
 
+use serde::{Deserialize, Serialize};
+
 /// The bounded cause of a failed read: the `reason` label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reason {
     Dns,
     /// No connection could be made, or the one in use was lost.
@@ -32,7 +35,7 @@ impl Reason {
 }
 
 /// A failed read. Neither text ever holds a password.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Failure {
     pub reason: Reason,
@@ -66,7 +69,8 @@ impl Failure {
 }
 
 /// A part of a target that can fail alone: the `section` label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Section {
     Login,
     Databases,
@@ -100,10 +104,11 @@ impl Section {
 }
 
 /// A part of a read that failed or was hidden while the rest succeeded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
     pub section: Section,
     /// The command or view, such as `SHOW STATS`: the key in a tool's `unavailable`.
+    #[serde(skip)]
     pub source: &'static str,
     /// What is missing, and why.
     pub message: String,

@@ -1,22 +1,32 @@
 //! Plain data that every other module shares. Nothing here does I/O.
 
+mod activity;
 mod database;
 mod evidence;
 mod failure;
+mod finding;
+mod incident;
 mod pooler;
+mod session;
 mod snapshot;
 mod sockets;
+mod statement;
 mod table;
 
-pub use database::{Activity, BufferCache, DatabaseFacts, Session, SessionState, Sessions, UserConnections};
+pub use activity::Activity;
+pub use database::{BufferCache, ConnectionCounts, DatabaseFacts, UserConnections};
 pub use evidence::{
     DatabaseEvidence, LinkedClient, PoolUse, PoolerEvidence, RoughAge, Server, ServerState, WaiterGroup,
 };
 pub use failure::{Failure, Gap, Reason, Section};
+pub use finding::*;
+pub use incident::*;
 pub use pooler::{
-    CLIENT_STATES, CONSOLE_DATABASE, ClientGroup, ConsoleTables, Limit, OTHER, Pool, PoolKey, PoolerDatabase,
-    PoolerFacts, PoolerUser, Process, Queue, SERVER_STATES, Traffic,
+    CLIENT_STATES, CONSOLE_DATABASE, ClientGroup, ConsoleTables, Limit, OTHER, Pool, PoolKey, PoolLoad,
+    PoolerDatabase, PoolerFacts, PoolerUser, Process, SERVER_STATES, Traffic,
 };
+pub use session::*;
 pub use snapshot::{Facts, Kind, Moment, Snapshot};
 pub use sockets::{SocketFilter, SocketList, Sockets};
+pub use statement::{Statement, Tags};
 pub use table::{NOT_UTF8, Row, Table};

@@ -1,5 +1,7 @@
 //! What a pooler says about its pools. `None` is always "unknown".
 
+use serde::{Deserialize, Serialize};
+
 use super::{Row, Table};
 
 /// The console's own database, which is no pool of the user's.
@@ -38,8 +40,8 @@ impl PoolerFacts {
         self.pools.binary_search_by(|pool| pool.key.cmp(key)).ok().map(|index| &self.pools[index])
     }
 
-    pub fn queues(&self) -> Vec<Queue> {
-        self.pools.iter().filter_map(Pool::queue).collect()
+    pub fn loads(&self) -> Vec<PoolLoad> {
+        self.pools.iter().filter_map(Pool::load).collect()
     }
 }
 
@@ -65,7 +67,7 @@ impl ConsoleTables {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PoolKey {
     pub database: String,
     pub user: String,
@@ -134,9 +136,15 @@ impl Pool {
         self.clients_in("waiting").unwrap_or(0)
     }
 
-    /// `None` when nobody waits.
-    pub fn queue(&self) -> Option<Queue> {
-        (self.waiting() > 0).then(|| Queue {
+    /// The servers that clients hold.
+    pub fn busy(&self) -> u64 {
+        self.servers_in("active").unwrap_or(0)
+    }
+
+    /// `None` when nobody waits and no server is held.
+    pub fn load(&self) -> Option<PoolLoad> {
+        (self.waiting() > 0 || self.busy() > 0).then(|| PoolLoad {
+            busy: self.busy(),
             key: self.key.clone(),
             waiting: self.waiting(),
             longest_wait_seconds: self.longest_wait_seconds.unwrap_or(0.0),
@@ -164,12 +172,14 @@ fn add_each(sums: &mut [Option<u64>], parts: &[Option<u64>]) {
     sums.iter_mut().zip(parts).for_each(|(sum, part)| *sum = add(*sum, *part));
 }
 
-/// One pool's waiters in one sample. Pools without waiters have none.
+/// One pool in one sample. A pool with no waiter and no held server has none.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Queue {
+pub struct PoolLoad {
     pub key: PoolKey,
     pub waiting: u64,
     pub longest_wait_seconds: f64,
+    /// The servers that clients hold.
+    pub busy: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,12 +2,14 @@
 
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{DatabaseFacts, Gap, PoolerFacts};
 
 /// The engines that poolscope knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     PgBouncer,
     Postgres,
@@ -35,9 +37,11 @@ impl Kind {
 }
 
 /// A point in time on both clocks: the wall for people, the monotonic one for ages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Moment {
     pub wall: SystemTime,
+    /// Not stored, so the rules go by `wall`.
+    #[serde(skip, default = "Instant::now")]
     pub instant: Instant,
 }
 

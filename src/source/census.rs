@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Activity, Session, SessionState, UserConnections};
+use crate::model::{ConnectionCounts, Session, SessionState, UserConnections};
 
 /// `has_aborted` says whether the engine knows aborted transactions.
 ///
 /// One hidden state leaves every state's count unknown: a count of the rest would pass for the whole.
-pub fn activity(sessions: &[Session], has_aborted: bool) -> Activity {
+pub fn activity(sessions: &[Session], has_aborted: bool) -> ConnectionCounts {
     use SessionState::{Active, Idle, IdleInTransaction, IdleInTransactionAborted, Other, Unknown};
 
     let count = |state| sessions.iter().filter(|session| session.state == state).count() as u64;
@@ -16,11 +16,12 @@ pub fn activity(sessions: &[Session], has_aborted: bool) -> Activity {
         matching.filter_map(|session| session.seconds).reduce(f64::max)
     };
     let total = sessions.len() as u64;
-    let known = Activity { total: Some(total), by_user: by_user(sessions), ..Activity::default() };
+    let known =
+        ConnectionCounts { total: Some(total), by_user: by_user(sessions), ..ConnectionCounts::default() };
     if count(Unknown) > 0 {
-        return Activity { unknown: total, ..known };
+        return ConnectionCounts { unknown: total, ..known };
     }
-    Activity {
+    ConnectionCounts {
         active: Some(count(Active)),
         idle: Some(count(Idle)),
         idle_in_transaction: Some(count(IdleInTransaction)),

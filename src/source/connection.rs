@@ -2,12 +2,13 @@
 
 use tokio::time::Instant;
 
+use super::Context;
 use super::mysql::MySql;
 use super::pgbouncer::Console;
 use super::postgres::Postgres;
 use super::sqlserver::SqlServer;
 use crate::config::TargetConfig;
-use crate::model::{Failure, Kind, Reason, Sessions, Snapshot};
+use crate::model::{DatabaseSample, Depth, Failure, Kind, Reason, Snapshot};
 
 /// Futures are boxed, so that a worker holds one engine's state and only while it reads.
 pub enum Connection {
@@ -18,15 +19,15 @@ pub enum Connection {
 }
 
 impl Connection {
-    pub async fn open(target: &TargetConfig) -> Result<Self, Failure> {
+    pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
         if let Some(cause) = &target.unsupported {
             return Err(Failure::new(Reason::Connect, cause, "give this source a direct connection"));
         }
         Ok(match target.endpoint.kind {
-            Kind::PgBouncer => Self::PgBouncer(Box::pin(Console::open(target)).await?),
-            Kind::Postgres => Self::Postgres(Box::pin(Postgres::open(target)).await?),
-            Kind::MySql | Kind::MariaDb => Self::MySql(Box::pin(MySql::open(target)).await?),
-            Kind::SqlServer => Self::SqlServer(Box::new(Box::pin(SqlServer::open(target)).await?)),
+            Kind::PgBouncer => Self::PgBouncer(Box::pin(Console::open(target, context)).await?),
+            Kind::Postgres => Self::Postgres(Box::pin(Postgres::open(target, context)).await?),
+            Kind::MySql | Kind::MariaDb => Self::MySql(Box::pin(MySql::open(target, context)).await?),
+            Kind::SqlServer => Self::SqlServer(Box::new(Box::pin(SqlServer::open(target, context)).await?)),
             Kind::Sqlite => return Err(Failure::sqlite()),
         })
     }
@@ -40,12 +41,17 @@ impl Connection {
         }
     }
 
-    pub async fn sessions(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Sessions, Failure> {
+    pub async fn sample(
+        &mut self,
+        target: &TargetConfig,
+        depth: Depth,
+        deadline: Instant,
+    ) -> Result<DatabaseSample, Failure> {
         match self {
             Self::PgBouncer(_) => Err(Failure::new(Reason::Query, "this is a pooler", "name a database")),
-            Self::Postgres(server) => Box::pin(server.sessions(target, deadline)).await,
-            Self::MySql(server) => Box::pin(server.sessions(target, deadline)).await,
-            Self::SqlServer(server) => Box::pin(server.sessions(target, deadline)).await,
+            Self::Postgres(server) => Box::pin(server.sample(target, depth, deadline)).await,
+            Self::MySql(server) => Box::pin(server.sample(target, depth, deadline)).await,
+            Self::SqlServer(server) => Box::pin(server.sample(target, depth, deadline)).await,
         }
     }
 

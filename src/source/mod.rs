@@ -2,7 +2,9 @@
 
 mod census;
 mod connection;
+mod context;
 pub mod dial;
+mod meter;
 pub mod mysql;
 pub mod own;
 pub mod password;
@@ -14,3 +16,4 @@ pub mod sqlserver;
 pub mod tls;
 
 pub use connection::Connection;
+pub use context::{Context, Shared};

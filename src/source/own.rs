@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -21,7 +21,18 @@ const CLOSING: Duration = Duration::from_millis(50);
 /// How long a read waits for a login that is under way.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-static ALL: Mutex<BTreeMap<u64, Entry>> = Mutex::new(BTreeMap::new());
+/// Every connection of this process, by a ticket of its own.
+#[derive(Default)]
+pub struct Registry {
+    entries: Mutex<BTreeMap<u64, Entry>>,
+    next_ticket: AtomicU64,
+}
+
+impl Registry {
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<u64, Entry>> {
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 struct Entry {
     place: String,
@@ -44,25 +55,25 @@ pub struct Identity {
 
 /// One connection's entry, from before its login until it is dropped.
 pub struct Own {
+    registry: Arc<Registry>,
     ticket: u64,
     place: String,
     server: String,
 }
 
 impl Own {
-    pub fn logging_in(endpoint: &Endpoint) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let (ticket, place) = (NEXT.fetch_add(1, Ordering::Relaxed), dial::place(endpoint));
+    pub fn logging_in(registry: &Arc<Registry>, endpoint: &Endpoint) -> Self {
+        let (ticket, place) = (registry.next_ticket.fetch_add(1, Ordering::Relaxed), dial::place(endpoint));
         let entry = Entry { place: place.clone(), user: endpoint.user.clone(), known: None, closed: None };
-        let mut all = all();
+        let mut all = registry.entries();
         all.retain(|_, entry| entry.closed.is_none_or(|closed| closed.elapsed() < LINGER));
         all.insert(ticket, entry);
-        Self { ticket, place, server: String::new() }
+        Self { registry: registry.clone(), ticket, place, server: String::new() }
     }
 
     pub fn logged_in(&mut self, identity: Identity) {
         self.server.clone_from(&identity.server);
-        if let Some(entry) = all().get_mut(&self.ticket) {
+        if let Some(entry) = self.registry.entries().get_mut(&self.ticket) {
             entry.known = Some(identity);
         }
     }
@@ -93,12 +104,15 @@ impl Own {
     }
 
     pub fn count_now(&self) -> u64 {
-        all().values().filter(|entry| entry.closed.is_none() && entry.on(&self.server).is_some()).count()
-            as u64
+        self.registry
+            .entries()
+            .values()
+            .filter(|entry| entry.closed.is_none() && entry.on(&self.server).is_some())
+            .count() as u64
     }
 
     fn remove_known(&self, sessions: &mut Vec<Session>) {
-        let all = all();
+        let all = self.registry.entries();
         let mut ours: Vec<_> = all
             .values()
             .filter(|entry| entry.closed.is_none_or(|closed| closed.elapsed() < LINGER))
@@ -116,7 +130,9 @@ impl Own {
 
     /// Waits for the connections to this address that are `busy` now, and says whether there was one.
     async fn wait_while(&self, busy: impl Fn(&Entry) -> bool) -> bool {
-        let mut tickets: Vec<u64> = all()
+        let mut tickets: Vec<u64> = self
+            .registry
+            .entries()
             .iter()
             .filter(|(_, entry)| entry.place == self.place && busy(entry))
             .map(|(ticket, _)| *ticket)
@@ -124,7 +140,7 @@ impl Own {
         let (waited, until) = (!tickets.is_empty(), Instant::now() + PATIENCE);
         while !tickets.is_empty() && Instant::now() < until {
             sleep(Duration::from_millis(10)).await;
-            let all = all();
+            let all = self.registry.entries();
             tickets.retain(|ticket| all.get(ticket).is_some_and(&busy));
         }
         waited
@@ -133,7 +149,7 @@ impl Own {
 
 impl Drop for Own {
     fn drop(&mut self) {
-        if let Some(entry) = all().get_mut(&self.ticket) {
+        if let Some(entry) = self.registry.entries().get_mut(&self.ticket) {
             entry.closed = Some(Instant::now());
         }
     }
@@ -147,8 +163,4 @@ impl Entry {
     fn on(&self, server: &str) -> Option<&Identity> {
         self.known.as_ref().filter(|known| known.server == server)
     }
-}
-
-fn all() -> MutexGuard<'static, BTreeMap<u64, Entry>> {
-    ALL.lock().unwrap_or_else(PoisonError::into_inner)
 }

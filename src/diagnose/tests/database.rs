@@ -21,7 +21,7 @@ fn each_chain_is_one_finding_and_its_idle_head_is_not_repeated() {
     ];
     let found = findings(rows, 10);
     let told: Vec<_> =
-        found.iter().map(|it| (it.cause, it.culprit().unwrap().pid, it.waiting_clients)).collect();
+        found.iter().map(|it| (it.cause, it.blamed().unwrap().pid, it.waiting_clients)).collect();
     assert_eq!(
         told,
         [

@@ -42,14 +42,14 @@ fn a_head_that_came_through_the_pooler_gets_its_real_client() {
     let verdict =
         world.linked([session(1, Active, 5.0, &[2]), session(2, IdleInTransaction, 9.0, &[])]).verdict();
     assert_eq!(causes(&verdict), [Cause::LockWait, Cause::IdleInTransaction]);
-    let head = verdict.findings[0].culprit().unwrap();
+    let head = verdict.findings[0].blamed().unwrap();
     assert_eq!((head.application_name.as_deref(), head.addr.as_deref()), (Some("billing"), Some("10.0.0.2")));
 }
 
 #[test]
 fn a_deadlock_has_no_head() {
     let verdict = running().linked([session(1, Active, 5.0, &[2]), session(2, Active, 5.0, &[1])]).verdict();
-    assert_eq!((causes(&verdict), verdict.findings[0].culprit()), (vec![Cause::LockWait], None));
+    assert_eq!((causes(&verdict), verdict.findings[0].blamed()), (vec![Cause::LockWait], None));
     assert!(verdict.findings[0].summary.contains("deadlock"));
 }
 

@@ -33,14 +33,14 @@ fn snapshot(facts: Facts) -> Snapshot {
 /// A server with room for 97 applications' connections.
 fn evidence(rows: Vec<Session>, total: u64) -> DatabaseEvidence {
     let facts = DatabaseFacts {
-        activity: Some(Activity { total: Some(total), ..Activity::default() }),
+        activity: Some(ConnectionCounts { total: Some(total), ..ConnectionCounts::default() }),
         max_connections: Some(100),
         reserved_connections: Some(3),
         ..DatabaseFacts::default()
     };
     DatabaseEvidence {
         snapshot: snapshot(Facts::Database(facts)),
-        sessions: Sessions { rows, gaps: Vec::new() },
+        sessions: DatabaseSample { sessions: rows, ..DatabaseSample::empty(Moment::now()) },
     }
 }
 
@@ -56,6 +56,7 @@ fn session(pid: i64, state: SessionState, seconds: f64, blocked_by: &[i64]) -> S
         seconds: Some(seconds),
         transaction_seconds: (state != SessionState::Idle).then_some(seconds),
         blocked_by: Some(blocked_by.to_vec()),
+        ..Session::default()
     }
 }
 
@@ -165,6 +166,6 @@ fn causes(verdict: &Verdict) -> Vec<Cause> {
     verdict.findings.iter().map(|finding| finding.cause).collect()
 }
 
-fn pids(parties: &[super::Party]) -> Vec<i64> {
+fn pids(parties: &[super::ConnectionSummary]) -> Vec<i64> {
     parties.iter().filter_map(|party| party.pid).collect()
 }

@@ -5,8 +5,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::pools::PoolRow;
 use super::view::{FINDING_ROWS, IncidentRow, Listed, Query, State, TargetRow, View};
 use super::{SCRIPT, STYLE, parts};
-use crate::diagnose::Finding;
-use crate::diagnose::words::{count, duration};
+use crate::explain::words::{count, duration};
+use crate::model::Finding;
 
 pub fn page(view: &View, query: &Query, metrics_path: &str) -> Markup {
     html! {

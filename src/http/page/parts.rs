@@ -6,9 +6,9 @@ use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
 use super::pools::{Chart, SLOTS};
-use crate::diagnose::Finding;
-pub use crate::diagnose::words::printable as text;
-use crate::diagnose::words::{self, PARTY_COLUMNS};
+pub use crate::explain::words::printable as text;
+use crate::explain::words::{self, PARTY_COLUMNS};
+use crate::model::Finding;
 use crate::model::{Moment, PoolKey};
 
 pub fn clock(moment: Moment) -> String {
@@ -81,8 +81,8 @@ pub fn with_code(sentence: &str) -> Markup {
 
 /// `observed` is given for a current finding.
 pub fn finding(finding: &Finding, observed: Option<Moment>) -> Markup {
-    let culprit = finding.culprit();
-    let rows: Vec<_> = (finding.parties())
+    let culprit = finding.blamed();
+    let rows: Vec<_> = (finding.connections())
         .map(|(role, party)| {
             (culprit.is_some_and(|it| std::ptr::eq(it, party)), words::party_cells(role, party))
         })
@@ -106,7 +106,7 @@ pub fn finding(finding: &Finding, observed: Option<Moment>) -> Markup {
                     } }
                 } }
             } }
-            @if finding.parties_truncated() { small { "The diagnose tool lists more." } }
+            @if finding.connections_truncated() { small { "The diagnose tool lists more." } }
         }
         @if !finding.waiters.is_empty() {
             p.waiters {

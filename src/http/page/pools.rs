@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::view::{Listed, Query, Seen};
-use crate::model::{Limit, Moment, Pool, PoolKey, Queue};
-use crate::target::{HISTORY_SECONDS, Target};
+use crate::model::{Limit, Moment, Pool, PoolKey, PoolLoad};
+use crate::worker::{HISTORY_SECONDS, Target};
 
 const SLOT_SECONDS: u64 = 5;
 pub const SLOTS: usize = (HISTORY_SECONDS / SLOT_SECONDS) as usize;
@@ -52,7 +52,7 @@ pub fn worst(seen: &[Seen], query: &Query, now: Moment) -> Listed<PoolRow> {
     for (target, state) in seen {
         let Some(facts) = state.snapshot().and_then(|snapshot| snapshot.pooler()) else { continue };
         let queues = target.stalls().queues.clone();
-        let queues: HashMap<&PoolKey, &Queue> = queues.iter().map(|queue| (&queue.key, queue)).collect();
+        let queues: HashMap<&PoolKey, &PoolLoad> = queues.iter().map(|queue| (&queue.key, queue)).collect();
         let history = target.queues();
         for pool in facts.pools.iter().filter(|pool| query.wants_pool(&target.config, &pool.key)) {
             let (waiting, longest_wait) =

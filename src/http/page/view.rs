@@ -8,12 +8,12 @@ use futures_util::future::join_all;
 
 use super::pools::{self, PoolRow};
 use crate::config::TargetConfig;
-use crate::diagnose::incidents::Incident;
 use crate::diagnose::{Finding, database_findings, looks_troubled};
 use crate::fleet::Roster;
+use crate::incidents::Incident;
 use crate::model::{Moment, PoolKey};
 use crate::source::pgbouncer::reuseport_warning;
-use crate::target::{Target, TargetState};
+use crate::worker::{Target, TargetState};
 
 /// The rows of each list within a finding.
 pub const FINDING_ROWS: usize = 5;

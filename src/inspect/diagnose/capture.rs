@@ -6,10 +6,10 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::watch::{Watched, watch};
-use crate::diagnose::incidents::Capture;
 use crate::diagnose::{Cause, Finding, Scope};
 use crate::fleet::{Fleet, Roster};
-use crate::target::{Target, capture_wanted};
+use crate::incidents::Capture;
+use crate::worker::Target;
 
 /// With more stalled pools than this on one pooler, those with the shortest waits get no cause.
 const MOST_FINDINGS: usize = 200;
@@ -18,7 +18,7 @@ const ROWS: usize = 20;
 /// Never returns, and sleeps while no pool stalls.
 pub async fn run(fleet: &Fleet) {
     loop {
-        capture_wanted().await;
+        fleet.shared.capture_wanted.notified().await;
         let roster = fleet.roster();
         for target in roster.polled() {
             if let Some(capture) = target.stalls().incidents.capture_due(Instant::now()) {

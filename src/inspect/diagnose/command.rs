@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{Diagnosis, read};
 use crate::config::Inputs;
-use crate::diagnose::terminal::render;
-use crate::diagnose::words::{is_printable, printable};
+use crate::explain::terminal::render;
+use crate::explain::words::{is_printable, printable};
 use crate::fleet::{Fleet, Mode, Roster, Shard, reload};
 use crate::inspect::select::{Need, Selection, Subject, every, select};
 use crate::inspect::{Refusal, limit};

@@ -14,7 +14,7 @@ use crate::diagnose::{Finding, Scope, database_findings, linked_findings};
 use crate::fleet::Roster;
 use crate::model::{Gap, PoolKey, Section};
 use crate::source::pgbouncer::reuseport_warning;
-use crate::target::Target;
+use crate::worker::Target;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnosis {
@@ -63,7 +63,7 @@ async fn of_database(target: &Target, database: Option<&str>, limit: usize) -> R
     let findings = database_findings(&config.name, config.endpoint.kind, &evidence, database);
     let mut notes: Vec<_> = evidence.sessions.gaps.iter().map(Gap::note).collect();
     // A misspelt name must not pass for a healthy database.
-    let in_use = || evidence.sessions.rows.iter().filter_map(|session| session.database.as_deref());
+    let in_use = || evidence.sessions.sessions.iter().filter_map(|session| session.database.as_deref());
     if let Some(name) = database.filter(|name| !in_use().any(|it| it == *name)) {
         let known = choices("databases in use", in_use(), name);
         notes.push(format!("no connection is to a database named {name:?}; {known}"));

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::diagnose::{Backend, Finding, Look, Scope, needs_database, pooler_findings};
 use crate::fleet::Roster;
 use crate::model::{Failure, Moment, PoolerEvidence};
-use crate::target::Target;
+use crate::worker::Target;
 
 /// Milliseconds from each look to the next: uneven, so that no periodic load keeps step with them.
 const PAUSES: [u64; 5] = [190, 310, 230, 320, 1050];

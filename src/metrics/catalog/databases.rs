@@ -2,7 +2,7 @@
 
 use crate::metrics::capacity::capacity;
 use crate::metrics::family::{Family, Samples, View, counter, gauge};
-use crate::model::{Activity, Limit};
+use crate::model::{ConnectionCounts, Limit};
 
 pub const FAMILIES: &[Family] = &[
     gauge(
@@ -66,8 +66,9 @@ pub const FAMILIES: &[Family] = &[
         &[],
         "The longest that a connection has idled in a transaction. 0 for none, absent when hidden.",
         |view, out| {
-            let longest =
-                |it: &Activity| it.longest_idle_in_transaction_seconds.or(none(it.idle_in_transaction));
+            let longest = |it: &ConnectionCounts| {
+                it.longest_idle_in_transaction_seconds.or(none(it.idle_in_transaction))
+            };
             out.put(&[], activity(view).and_then(longest));
         },
     ),
@@ -87,7 +88,7 @@ pub const FAMILIES: &[Family] = &[
     }),
 ];
 
-fn activity(view: &View) -> Option<&Activity> {
+fn activity(view: &View) -> Option<&ConnectionCounts> {
     view.database()?.activity.as_ref()
 }
 

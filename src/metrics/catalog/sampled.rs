@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::POOL;
 use crate::metrics::family::{Family, Samples, Value, View, counter, gauge};
 use crate::model::PoolKey;
-use crate::target::{PoolSamples, Sampled};
+use crate::worker::{PoolSamples, Sampled};
 
 pub const FAMILIES: &[Family] = &[
     gauge(

@@ -7,7 +7,7 @@ use crate::fleet::{Fleet, Mode, Shard};
 use crate::metrics::family::View;
 use crate::metrics::render::Scrape;
 use crate::model::{ConsoleTables, Facts, Moment, PoolerFacts, Snapshot, Table};
-use crate::target::TargetState;
+use crate::worker::TargetState;
 
 /// The samples of these families. With no tables, the first poll has not ended.
 #[tokio::main(flavor = "current_thread")]

@@ -10,7 +10,7 @@ use super::{errors, login};
 use crate::config::TargetConfig;
 use crate::model::{Failure, NOT_UTF8, Table};
 use crate::source::own::{Identity, Own};
-use crate::source::{dial, password};
+use crate::source::{Context, dial, password};
 
 const IDENTITY: &str = "SELECT VERSION() AS version, CURRENT_USER() AS account, CONNECTION_ID() AS id, \
     USER() AS login, CONCAT_WS(' ', @@hostname, @@port, @@datadir, @@server_id) AS server";
@@ -21,6 +21,7 @@ const FAREWELL: Duration = Duration::from_millis(500);
 pub struct Link {
     connection: Option<Conn>,
     timeout: Duration,
+    pub context: Context,
     pub own: Own,
     /// As the server gives it, such as `10.11.6-MariaDB-0+deb12u1`.
     pub version: String,
@@ -29,12 +30,13 @@ pub struct Link {
 }
 
 impl Link {
-    pub async fn open(target: &TargetConfig) -> Result<Self, Failure> {
+    pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
         let password = password::current(target).await?;
-        let own = Own::logging_in(&target.endpoint);
-        let connection = Some(login::login(&target.endpoint, password.as_ref()).await?);
+        let own = Own::logging_in(&context.shared.own, &target.endpoint);
+        let connection =
+            Some(login::login(&target.endpoint, password.as_ref(), &context.shared.mysql).await?);
         let (version, account, timeout) = (String::new(), String::new(), target.timeout);
-        let mut link = Self { connection, timeout, own, version, account };
+        let mut link = Self { connection, timeout, context: context.clone(), own, version, account };
 
         let identity = link.run(IDENTITY).await?;
         let row = identity.rows().next().ok_or_else(|| errors::other_protocol(&target.endpoint))?;
@@ -74,7 +76,7 @@ impl Link {
     async fn run(&mut self, sql: &str) -> Result<Table, Failure> {
         // Out of `self` meanwhile, so that a read that is given up leaves no half-read reply behind.
         let mut connection = self.connection.take().ok_or_else(|| dial::lost("it was closed"))?;
-        let outcome = table(&mut connection, sql).await;
+        let outcome = self.context.meter.time(table(&mut connection, sql)).await;
         self.connection = Some(connection);
         outcome.map_err(|error| errors::of_query(&error))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -10,7 +10,7 @@ use mysql_async::{ClientIdentity, Conn, OptsBuilder, SslOpts};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
 
-use super::errors;
+use super::{Servers, errors};
 use crate::config::{Endpoint, Host, TlsMode};
 use crate::model::{Failure, Reason};
 use crate::source::{dial, tls};
@@ -23,7 +23,11 @@ const ANY_NAME: &str = "NotValidForName.invalid";
 /// which the server logs, and counts towards blocking our host.
 const PLAIN_FOR: Duration = Duration::from_secs(3600);
 
-pub async fn login(endpoint: &Endpoint, password: Option<&SecretString>) -> Result<Conn, Failure> {
+pub async fn login(
+    endpoint: &Endpoint,
+    password: Option<&SecretString>,
+    servers: &Servers,
+) -> Result<Conn, Failure> {
     let name = endpoint.application_name.as_deref().unwrap_or("poolscope");
     let options = OptsBuilder::default()
         .user(Some(&endpoint.user))
@@ -38,7 +42,9 @@ pub async fn login(endpoint: &Endpoint, password: Option<&SecretString>) -> Resu
     let attempt = async {
         match &endpoint.host {
             Host::Path(path) => connect(endpoint, options.socket(Some(path.to_string_lossy()))).await,
-            Host::Tcp(host) => tcp(endpoint, options.ip_or_hostname(host).tcp_port(endpoint.port)).await,
+            Host::Tcp(host) => {
+                tcp(endpoint, options.ip_or_hostname(host).tcp_port(endpoint.port), servers).await
+            }
         }
     };
     // The driver indexes and unwraps what the server sends during login.
@@ -49,7 +55,7 @@ async fn connect(endpoint: &Endpoint, options: OptsBuilder) -> Result<Conn, Fail
     Conn::new(options).await.map_err(|error| errors::of_login(endpoint, &error))
 }
 
-async fn tcp(endpoint: &Endpoint, options: OptsBuilder) -> Result<Conn, Failure> {
+async fn tcp(endpoint: &Endpoint, options: OptsBuilder, servers: &Servers) -> Result<Conn, Failure> {
     let addresses: Vec<_> = dial::resolve(endpoint).await?.iter().map(|address| address.ip()).collect();
     let options = options.resolved_ips(Some(addresses)).tcp_keepalive(Some(dial::KEEPALIVE));
     let (place, mode) = (dial::place(endpoint), endpoint.tls.mode);
@@ -57,18 +63,18 @@ async fn tcp(endpoint: &Endpoint, options: OptsBuilder) -> Result<Conn, Failure>
     let optional = matches!(mode, TlsMode::Allow | TlsMode::Prefer) && endpoint.tls.identity.is_none();
 
     let mut without_tls = None;
-    if mode != TlsMode::Disable && !(optional && plain_servers().contains_key(&place)) {
+    if mode != TlsMode::Disable && !(optional && plain_servers(servers).contains_key(&place)) {
         let encrypted = options.clone().ssl_opts(ssl_options(endpoint).await?).enable_cleartext_plugin(true);
         match connect(endpoint, encrypted).await {
             Err(failure) if optional && failure.reason == Reason::Tls => without_tls = Some(failure),
             outcome => return outcome,
         }
-        plain_servers().insert(place.clone(), Instant::now());
+        plain_servers(servers).insert(place.clone(), Instant::now());
     }
     connect(endpoint, options).await.map_err(|mut failure| {
         if matches!(failure.reason, Reason::Connect | Reason::Tls) {
             // It may come back with TLS, or demand it already.
-            plain_servers().remove(&place);
+            plain_servers(servers).remove(&place);
         }
         if let Some(first) = without_tls.filter(|_| failure.reason == Reason::Tls) {
             failure = Failure { message: format!("{first}; then {failure}"), ..first };
@@ -77,9 +83,8 @@ async fn tcp(endpoint: &Endpoint, options: OptsBuilder) -> Result<Conn, Failure>
     })
 }
 
-fn plain_servers() -> MutexGuard<'static, BTreeMap<String, Instant>> {
-    static SERVERS: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
-    let mut servers = SERVERS.lock().unwrap_or_else(PoisonError::into_inner);
+fn plain_servers(servers: &Servers) -> MutexGuard<'_, BTreeMap<String, Instant>> {
+    let mut servers = servers.without_tls.lock().unwrap_or_else(PoisonError::into_inner);
     servers.retain(|_, asked| asked.elapsed() < PLAIN_FOR);
     servers
 }

@@ -6,22 +6,34 @@ mod locks;
 mod login;
 mod threads;
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Mutex;
 
 use tokio::time::Instant;
 
 use self::link::Link;
 use self::threads::Threads;
-use super::census;
+use super::{Context, census};
 use crate::config::TargetConfig;
 use crate::model::{
-    Activity, BufferCache, DatabaseFacts, Facts, Failure, Gap, Moment, Reason, Section, Sessions, Snapshot,
+    BufferCache, ConnectionCounts, DatabaseFacts, DatabaseSample, Depth, Facts, Failure, Gap, Moment, Reason,
+    Section, Snapshot,
 };
 
 const CEILING: &str = "SELECT @@global.max_connections AS ceiling";
 
 const STATUS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN \
     ('Threads_connected', 'Slaves_connected', 'Innodb_buffer_pool_read_requests', 'Innodb_buffer_pool_reads')";
+
+/// What is known of each server, whichever target reads it.
+#[derive(Default)]
+pub struct Servers {
+    /// When InnoDB's transaction tables were last read.
+    innodb_reads: Mutex<BTreeMap<String, Instant>>,
+    /// When each was found to have no usable TLS.
+    without_tls: Mutex<BTreeMap<String, Instant>>,
+}
 
 pub struct MySql {
     link: Link,
@@ -30,8 +42,8 @@ pub struct MySql {
 }
 
 impl MySql {
-    pub async fn open(target: &TargetConfig) -> Result<Self, Failure> {
-        Ok(Self { link: Box::pin(Link::open(target)).await?, grants: None })
+    pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
+        Ok(Self { link: Box::pin(Link::open(target, context)).await?, grants: None })
     }
 
     pub async fn snapshot(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Snapshot, Failure> {
@@ -49,7 +61,7 @@ impl MySql {
             Some(threads) => Some(census::activity(&threads.sessions, false)),
             None => counter("Threads_connected").map(|all| {
                 let total = all.saturating_sub(ours + counter("Slaves_connected").unwrap_or(0));
-                Activity { total: Some(total), unknown: total, ..Activity::default() }
+                ConnectionCounts { total: Some(total), unknown: total, ..ConnectionCounts::default() }
             }),
         };
         let buffer_cache = counter("Innodb_buffer_pool_read_requests")
@@ -76,13 +88,18 @@ impl MySql {
         Ok(Snapshot { observed, version, facts: Facts::Database(facts), gaps })
     }
 
-    pub async fn sessions(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Sessions, Failure> {
+    pub async fn sample(
+        &mut self,
+        target: &TargetConfig,
+        _: Depth,
+        deadline: Instant,
+    ) -> Result<DatabaseSample, Failure> {
         let mut gaps = Vec::new();
         let Some(mut threads) = self.threads(target, deadline, &mut gaps).await? else {
-            return Ok(Sessions { rows: Vec::new(), gaps });
+            return Ok(DatabaseSample { gaps, ..DatabaseSample::empty(Moment::now()) });
         };
         locks::trace(&mut self.link, &mut threads, deadline, &mut gaps).await?;
-        Ok(Sessions { rows: threads.sessions, gaps })
+        Ok(DatabaseSample { sessions: threads.sessions, gaps, ..DatabaseSample::empty(Moment::now()) })
     }
 
     pub async fn close(mut self) {
@@ -122,7 +139,7 @@ impl MySql {
             && self.read_grants(deadline).await? != Some(before)
         {
             self.link.close().await;
-            *self = Self::open(target).await?;
+            *self = Self::open(target, &self.link.context.clone()).await?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! The process list, joined to InnoDB's transactions: without them an open transaction looks like sleep.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
@@ -39,7 +39,7 @@ pub enum Lock {
 
 impl Threads {
     pub async fn read(link: &mut Link, deadline: Instant) -> Result<Self, Failure> {
-        let rested = last_reads().get(link.own.server()).map(|last| *last + REST);
+        let rested = last_reads(link).get(link.own.server()).map(|last| *last + REST);
         // A short `timeout` is better spent on a reply that may be a little old.
         if let Some(rested) = rested.filter(|rested| *rested + REST < deadline) {
             sleep_until(rested).await;
@@ -85,7 +85,7 @@ impl Threads {
                 state,
                 seconds: seconds(row),
                 transaction_seconds: transaction.and_then(seconds),
-                blocked_by: None,
+                ..Session::default()
             });
         }
         Self { sessions, waiters, transactions }
@@ -95,15 +95,14 @@ impl Threads {
 /// Reads one of InnoDB's transaction tables, and notes when.
 pub async fn read_innodb(link: &mut Link, sql: &str, deadline: Instant) -> Result<Table, Failure> {
     let table = link.query(sql, deadline).await?;
-    let mut reads = last_reads();
+    let mut reads = last_reads(link);
     reads.retain(|_, last| last.elapsed() < REST);
     reads.insert(link.own.server().to_owned(), Instant::now());
     Ok(table)
 }
 
-fn last_reads() -> MutexGuard<'static, BTreeMap<String, Instant>> {
-    static BY_SERVER: Mutex<BTreeMap<String, Instant>> = Mutex::new(BTreeMap::new());
-    BY_SERVER.lock().unwrap_or_else(PoisonError::into_inner)
+fn last_reads(link: &Link) -> MutexGuard<'_, BTreeMap<String, Instant>> {
+    link.context.shared.mysql.innodb_reads.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn is_client(row: Row) -> bool {

@@ -10,8 +10,11 @@ mod stats;
 mod tests;
 mod users;
 
+use std::sync::Arc;
+
+use super::meter::Meter;
 use super::pgwire::Wire;
-use super::process;
+use super::{Context, process};
 use crate::config::{Compat, Endpoint, Host, TargetConfig};
 use crate::model::{
     ConsoleTables, Facts, Failure, Gap, Moment, NOT_UTF8, PoolerFacts, Reason, Row, Section, Snapshot, Table,
@@ -19,11 +22,12 @@ use crate::model::{
 
 pub struct Console {
     wire: Wire,
+    meter: Arc<Meter>,
 }
 
 impl Console {
-    pub async fn open(target: &TargetConfig) -> Result<Self, Failure> {
-        Ok(Self { wire: Wire::open(target).await? })
+    pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
+        Ok(Self { wire: Wire::open(target).await?, meter: context.meter.clone() })
     }
 
     pub async fn close(self) {
@@ -88,7 +92,7 @@ impl Console {
             table.push((0..row.len()).map(|index| row.try_get(index).unwrap_or(Some(NOT_UTF8))));
             after_row(table);
         });
-        reading.await?;
+        self.meter.time(reading).await?;
         Ok(table.unwrap_or_default())
     }
 

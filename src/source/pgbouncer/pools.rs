@@ -2,7 +2,7 @@
 
 use super::{Console, merged};
 use crate::model::{
-    CLIENT_STATES, CONSOLE_DATABASE, Failure, Pool, PoolKey, PoolerDatabase, PoolerUser, Queue, Row,
+    CLIENT_STATES, CONSOLE_DATABASE, Failure, Pool, PoolKey, PoolLoad, PoolerDatabase, PoolerUser, Row,
     SERVER_STATES, Table,
 };
 
@@ -12,16 +12,16 @@ const SERVER_COLUMNS: [&str; SERVER_STATES.len()] =
     ["sv_active", "sv_idle", "sv_used", "sv_tested", "sv_login", "sv_active_cancel", "sv_being_canceled"];
 
 impl Console {
-    /// One sample: the pools that have waiters, no two alike.
-    pub async fn queues(&self) -> Result<Vec<Queue>, Failure> {
-        let mut queued = Vec::new();
+    /// One sample: the pools that have a waiter or a held server, sorted, no two alike.
+    pub async fn loads(&self) -> Result<Vec<PoolLoad>, Failure> {
+        let mut loaded = Vec::new();
         let reading = self.each_row("SHOW POOLS", |row| {
-            if row.number("cl_waiting") > Some(0) {
-                queued.extend(pool(row));
+            if row.number("cl_waiting") > Some(0) || row.number("sv_active") > Some(0) {
+                loaded.extend(pool(row));
             }
         });
         reading.await?;
-        Ok(merged(queued, |a, b| a.key.cmp(&b.key), Pool::absorb).iter().filter_map(Pool::queue).collect())
+        Ok(merged(loaded, |a, b| a.key.cmp(&b.key), Pool::absorb).iter().filter_map(Pool::load).collect())
     }
 }
 

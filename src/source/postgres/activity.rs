@@ -68,6 +68,7 @@ impl Listing {
             seconds: age("seconds"),
             transaction_seconds: age("transaction_seconds"),
             blocked_by: text(row, "blocked_by").map(pids),
+            ..Session::default()
         });
     }
 

@@ -8,10 +8,11 @@ use tokio_postgres::SimpleQueryRow;
 use self::activity::Listing;
 use super::own::{Identity, Own};
 use super::pgwire::{Wire, identifier};
-use super::{census, password};
+use super::{Context, census, password};
 use crate::config::TargetConfig;
 use crate::model::{
-    BufferCache, DatabaseFacts, Facts, Failure, Gap, Moment, NOT_UTF8, Reason, Section, Sessions, Snapshot,
+    BufferCache, DatabaseFacts, DatabaseSample, Depth, Facts, Failure, Gap, Moment, NOT_UTF8, Reason,
+    Section, Snapshot,
 };
 
 const IDENTITY: &str = "SELECT extract(epoch FROM pg_catalog.pg_postmaster_start_time()) AS server, \
@@ -32,9 +33,9 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub async fn open(target: &TargetConfig) -> Result<Self, Failure> {
+    pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
         let password = Box::pin(password::current(target)).await?;
-        let mut own = Own::logging_in(&target.endpoint);
+        let mut own = Own::logging_in(&context.shared.own, &target.endpoint);
         let wire = Wire::open_with(target, password.as_ref()).await?;
         let identify = |row: &SimpleQueryRow| {
             own.logged_in(Identity {
@@ -69,10 +70,19 @@ impl Postgres {
         Ok(Snapshot { observed, version, facts: Facts::Database(facts), gaps })
     }
 
-    pub async fn sessions(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Sessions, Failure> {
+    pub async fn sample(
+        &mut self,
+        target: &TargetConfig,
+        _: Depth,
+        deadline: Instant,
+    ) -> Result<DatabaseSample, Failure> {
         let mut read = Read { postgres: self, target, deadline, gaps: Vec::new() };
         let listing = read.listing(&activity::statement(true)).await?;
-        Ok(Sessions { rows: listing.map(|listing| listing.sessions).unwrap_or_default(), gaps: read.gaps })
+        Ok(DatabaseSample {
+            sessions: listing.map(|listing| listing.sessions).unwrap_or_default(),
+            gaps: read.gaps,
+            ..DatabaseSample::empty(Moment::now())
+        })
     }
 
     pub async fn close(self) {

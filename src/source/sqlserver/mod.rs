@@ -17,15 +17,16 @@ use self::connect::Client;
 use self::statement::{
     ACTIVITY, BUFFER_CACHE, CEILING, CEILING_AZURE, DETAILS, LOCKS, SERVER, SESSIONS, Statement,
 };
+use super::Context;
 use crate::config::TargetConfig;
-use crate::model::{DatabaseFacts, Facts, Failure, Gap, Moment, Reason, Sessions, Snapshot};
+use crate::model::{DatabaseFacts, DatabaseSample, Depth, Facts, Failure, Gap, Moment, Reason, Snapshot};
 
 pub struct SqlServer {
     client: Client,
 }
 
 impl SqlServer {
-    pub async fn open(target: &TargetConfig) -> Result<Self, Failure> {
+    pub async fn open(target: &TargetConfig, _: &Context) -> Result<Self, Failure> {
         Ok(Self { client: connect::connect(target).await? })
     }
 
@@ -52,10 +53,15 @@ impl SqlServer {
         })
     }
 
-    pub async fn sessions(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Sessions, Failure> {
+    pub async fn sample(
+        &mut self,
+        target: &TargetConfig,
+        _: Depth,
+        deadline: Instant,
+    ) -> Result<DatabaseSample, Failure> {
         let mut read = Read::begin(&mut self.client, target, deadline).await?;
         let Some(mut sessions) = read.restricted(&SESSIONS, rows::sessions).await? else {
-            return Ok(Sessions { rows: Vec::new(), gaps: read.gaps });
+            return Ok(DatabaseSample { gaps: read.gaps, ..DatabaseSample::empty(Moment::now()) });
         };
         let mut blockers = read.restricted(&LOCKS, rows::blockers).await?;
         let mut details =
@@ -64,7 +70,7 @@ impl SqlServer {
             session.blocked_by = blockers.as_mut().map(|all| all.remove(&session.pid).unwrap_or_default());
             (session.addr, session.transaction_seconds) = details.remove(&session.pid).unwrap_or_default();
         }
-        Ok(Sessions { rows: sessions, gaps: read.gaps })
+        Ok(DatabaseSample { sessions, gaps: read.gaps, ..DatabaseSample::empty(Moment::now()) })
     }
 
     pub async fn close(self) {

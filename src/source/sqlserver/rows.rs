@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use tiberius::Row;
 
 use super::statement::Cells;
-use crate::model::{Activity, BufferCache, Session, SessionState, UserConnections};
+use crate::model::{BufferCache, ConnectionCounts, Session, SessionState, UserConnections};
 
 /// The ceiling when `user connections` is 0.
 const MOST_CONNECTIONS: u64 = 32_767;
@@ -27,8 +27,8 @@ fn state(row: &Row) -> SessionState {
 }
 
 /// `None` when a row has no count, since every sum would then be a guess.
-pub fn activity(rows: &[Row]) -> Option<Activity> {
-    let mut activity = Activity::default();
+pub fn activity(rows: &[Row]) -> Option<ConnectionCounts> {
+    let mut activity = ConnectionCounts::default();
     let (mut total, mut active, mut idle, mut in_transaction) = (0_u64, 0, 0, 0);
     let mut by_user = BTreeMap::<_, u64>::new();
     for row in rows {
@@ -50,7 +50,7 @@ pub fn activity(rows: &[Row]) -> Option<Activity> {
         let key = ["database_name", "login_name"].map(|name| row.text(name).unwrap_or_default());
         *by_user.entry(key).or_default() += count;
     }
-    Some(Activity {
+    Some(ConnectionCounts {
         total: Some(total),
         active: Some(active),
         idle: Some(idle),

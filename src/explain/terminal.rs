@@ -1,7 +1,7 @@
 //! Findings as plain text. Every line passes through [`printable`], so a client's name stays text.
 
-use super::Finding;
 use super::words::{self, PARTY_COLUMNS, party_cells, printable};
+use crate::model::Finding;
 
 const INDENT: &str = "   ";
 
@@ -27,11 +27,11 @@ pub fn render(connection: &str, findings: &[Finding], notes: &[String]) -> Strin
 
 fn body(finding: &Finding) -> Vec<String> {
     let mut lines = vec![finding.summary.clone()];
-    let rows: Vec<_> = finding.parties().map(|(role, party)| party_cells(role, party)).collect();
+    let rows: Vec<_> = finding.connections().map(|(role, party)| party_cells(role, party)).collect();
     if !rows.is_empty() {
         lines.push(String::new());
         lines.extend(table(rows));
-        lines.extend(finding.parties_truncated().then(|| "and more".to_owned()));
+        lines.extend(finding.connections_truncated().then(|| "and more".to_owned()));
         lines.push(String::new());
     }
     if !finding.waiters.is_empty() {
@@ -60,17 +60,17 @@ fn table(rows: Vec<[String; PARTY_COLUMNS.len()]>) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnose::finding::{Cause, Party, Waiters};
+    use crate::model::{Cause, ConnectionSummary, Waiters};
 
     fn finding(application: &str) -> Finding {
-        let party = Party {
+        let party = ConnectionSummary {
             pid: Some(71),
-            state: "idle_in_transaction",
+            state: crate::model::SessionState::IdleInTransaction,
             application_name: Some(application.to_owned()),
             addr: Some("::1".to_owned()),
             port: Some(5000),
             seconds: Some(12.3),
-            ..Party::default()
+            ..ConnectionSummary::default()
         };
         Finding {
             cause: Cause::IdleInTransaction,

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 
 pub use event::Event;
 
-use crate::diagnose::{Cause, Finding};
-use crate::model::{Moment, PoolKey, Queue};
+use crate::model::{Cause, Finding};
+use crate::model::{Moment, PoolKey, PoolLoad};
 
 /// A wait or a queue of this length opens an incident, and as long a calm ends it.
 const THRESHOLD: Duration = Duration::from_secs(1);
@@ -90,7 +90,7 @@ fn earlier(now: Moment, seconds: f64) -> Moment {
 
 impl Incidents {
     /// Takes a sample or a poll: every pool that has waiters.
-    pub fn observe(&mut self, now: Moment, queues: &[Queue]) -> Vec<Event> {
+    pub fn observe(&mut self, now: Moment, queues: &[PoolLoad]) -> Vec<Event> {
         let mut events = Vec::new();
         let before = std::mem::take(&mut self.streaks);
         for queue in queues.iter().filter(|queue| queue.waiting > 0) {
@@ -239,7 +239,7 @@ impl Incident {
 
     /// Whether the finding is news. `unknown` is kept only when it comes first.
     fn keep(&mut self, finding: &Arc<Finding>) -> bool {
-        let pid = |finding: &Finding| finding.culprit().map(|party| party.pid);
+        let pid = |finding: &Finding| finding.blamed().map(|party| party.pid);
         let same = |kept: &&mut Arc<Finding>| kept.cause == finding.cause && pid(kept) == pid(finding);
         if let Some(kept) = self.findings.iter_mut().find(same) {
             *kept = finding.clone();

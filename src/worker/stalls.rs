@@ -4,29 +4,20 @@ use std::collections::VecDeque;
 use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::sync::Notify;
-
+use super::Target;
 use super::queues::HISTORY_SECONDS;
-use super::{Target, next_generation};
-use crate::diagnose::Finding;
-use crate::diagnose::incidents::{Capture, Event, Incidents};
-use crate::model::{Moment, Queue};
+use crate::incidents::{Capture, Event, Incidents};
+use crate::model::Finding;
+use crate::model::{Moment, PoolLoad};
 
 /// Samples further apart than this leave a hole in the charts.
 const HOLE: Duration = Duration::from_secs(6);
-
-static CAPTURE_WANTED: Notify = Notify::const_new();
-
-/// Returns once some target's incidents are due to be diagnosed.
-pub async fn capture_wanted() {
-    CAPTURE_WANTED.notified().await;
-}
 
 #[derive(Default)]
 pub struct Stalls {
     pub incidents: Incidents,
     /// The last sample's.
-    pub queues: Vec<Queue>,
+    pub queues: Vec<PoolLoad>,
     /// The first and last sample of each run without a hole, as far back as the charts go.
     pub watched: VecDeque<(Moment, Moment)>,
 }
@@ -36,7 +27,7 @@ impl Stalls {
         self.watched.back().map(|(_, last)| *last)
     }
 
-    fn observe(&mut self, queues: &[Queue], now: Moment) -> Vec<Event> {
+    fn observe(&mut self, queues: &[PoolLoad], now: Moment) -> Vec<Event> {
         let before = std::mem::replace(&mut self.queues, queues.to_vec());
         // Only a poll can time a client that was queued during its login.
         for queue in self.queues.iter_mut().filter(|queue| queue.longest_wait_seconds == 0.0) {
@@ -51,11 +42,7 @@ impl Stalls {
                 self.watched.push_back((now, now));
             }
         }
-        let events = self.incidents.observe(now, queues);
-        if self.incidents.wants_capture(now.instant) {
-            CAPTURE_WANTED.notify_one();
-        }
-        events
+        self.incidents.observe(now, queues)
     }
 }
 
@@ -65,11 +52,14 @@ impl Target {
     }
 
     /// `queues` is `None` when the read failed.
-    pub(super) fn track_stalls(&self, queues: Option<&[Queue]>, now: Moment) {
+    pub(super) fn track_stalls(&self, queues: Option<&[PoolLoad]>, now: Moment) {
         let events = match queues {
             Some(queues) => self.stalls().observe(queues, now),
             None => self.stalls().incidents.miss(now),
         };
+        if self.stalls().incidents.wants_capture(now.instant) {
+            self.shared.capture_wanted.notify_one();
+        }
         if !events.is_empty() {
             self.announce(&events);
         }
@@ -84,7 +74,7 @@ impl Target {
     }
 
     fn announce(&self, events: &[Event]) {
-        next_generation();
+        self.shared.next_generation();
         events.iter().for_each(|event| event.log(&self.config.name));
     }
 }

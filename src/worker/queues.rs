@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::model::{PoolKey, PoolerFacts, Queue};
+use crate::model::{PoolKey, PoolLoad, PoolerFacts};
 
 const PEAK_SECONDS: u64 = 60;
 /// Also how long the counters of a pool that has gone are kept.
@@ -82,7 +82,13 @@ impl Queues {
 
     /// A timed sample, which comes with the pause until the next, stands for the time since the one before.
     /// A poll's adds to the peaks alone.
-    pub fn record(&mut self, queues: &[Queue], listed: &PoolerFacts, now: Instant, pause: Option<Duration>) {
+    pub fn record(
+        &mut self,
+        queues: &[PoolLoad],
+        listed: &PoolerFacts,
+        now: Instant,
+        pause: Option<Duration>,
+    ) {
         let previous = pause.and_then(|pause| self.previous.replace((now, pause)));
         // What happened during a long silence is unknown.
         let timely = previous.filter(|(then, planned)| now - *then <= 2 * *planned + Duration::from_secs(1));
@@ -189,8 +195,8 @@ mod tests {
         PoolKey::new(name, "app")
     }
 
-    fn queue(name: &str, waiting: u64) -> Queue {
-        Queue { key: key(name), waiting, longest_wait_seconds: waiting as f64 / 2.0 }
+    fn queue(name: &str, waiting: u64) -> PoolLoad {
+        PoolLoad { key: key(name), waiting, longest_wait_seconds: waiting as f64 / 2.0, busy: 1 }
     }
 
     fn listing(name: &str) -> PoolerFacts {

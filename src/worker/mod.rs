@@ -9,10 +9,10 @@ mod queues;
 mod reads;
 mod sampler;
 mod schedule;
+mod shared;
 mod stalls;
 mod state;
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -24,31 +24,22 @@ use tokio_util::task::TaskTracker;
 use self::demand::{Reply, Request};
 use self::link::Link;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
+pub use self::shared::Shared;
 use self::stalls::Stalls;
-pub use self::stalls::capture_wanted;
 pub use self::state::TargetState;
 use crate::config::TargetConfig;
 use crate::model::{
-    DatabaseEvidence, Failure, Kind, Moment, PoolerEvidence, Queue, Reason, Snapshot, SocketFilter, Sockets,
+    DatabaseEvidence, Failure, Kind, Moment, PoolLoad, PoolerEvidence, Reason, Snapshot, SocketFilter,
+    Sockets,
 };
 
 const FAREWELL: Duration = Duration::from_millis(500);
-
-static GENERATION: AtomicU64 = AtomicU64::new(0);
-
-/// Grows whenever anything changes that a scrape shows.
-pub fn generation() -> u64 {
-    GENERATION.load(Ordering::Acquire)
-}
-
-pub fn next_generation() {
-    GENERATION.fetch_add(1, Ordering::Release);
-}
 
 pub struct Target {
     pub config: Arc<TargetConfig>,
     /// Whether its worker polls, or only reads on demand.
     pub polled: bool,
+    pub shared: Arc<Shared>,
     state: watch::Sender<Arc<TargetState>>,
     queues: Mutex<Queues>,
     stalls: Mutex<Stalls>,
@@ -65,6 +56,7 @@ impl Target {
         config: Arc<TargetConfig>,
         first_poll: Option<Duration>,
         replaces: Option<Arc<Self>>,
+        shared: Arc<Shared>,
         tasks: &TaskTracker,
     ) -> Arc<Self> {
         let first_poll = first_poll.filter(|_| config.endpoint.kind != Kind::Sqlite);
@@ -78,6 +70,7 @@ impl Target {
             stop: CancellationToken::new(),
             ended: CancellationToken::new(),
             config,
+            shared,
         });
         tasks.spawn(target.clone().work(first_poll, replaces, received));
         target
@@ -94,7 +87,7 @@ impl Target {
             before.ended.cancelled().await;
             tokio::time::sleep(link::CLOSING).await;
         }
-        let link = Link::new(self.config.clone());
+        let link = Link::new(self.config.clone(), self.shared.clone());
         let sample_interval = self.config.sample_interval.filter(|_| self.polled);
         let duties = async {
             tokio::join!(
@@ -159,12 +152,13 @@ impl Target {
 
     fn update(&self, change: impl FnOnce(&mut TargetState)) {
         self.state.send_modify(|state| change(Arc::make_mut(state)));
-        next_generation();
+        self.shared.next_generation();
     }
 
-    /// Takes in a pooler's queues: a sample's, with the pause until the next, or a poll's.
-    fn observe(&self, queues: &[Queue], now: Moment, pause: Option<Duration>) {
+    /// Takes in a pooler's load: a sample's, with the pause until the next, or a poll's.
+    fn observe(&self, loads: &[PoolLoad], now: Moment, pause: Option<Duration>) {
         if let Some(listed) = self.state().listed() {
+            let queues = &Vec::from_iter(loads.iter().filter(|load| load.waiting > 0).cloned());
             self.queues().record(queues, listed, now.instant, pause);
             self.track_stalls(Some(queues), now);
         }

@@ -1,6 +1,6 @@
 //! Small phrases that findings, the terminal and the page share.
 
-use super::finding::{Finding, Party, Waiters};
+use crate::model::{ConnectionSummary, Finding, Waiters};
 
 /// The headings of [`party_cells`].
 pub const PARTY_COLUMNS: [&str; 8] =
@@ -57,7 +57,7 @@ fn client(name: Option<&str>, addr: Option<&str>) -> Option<String> {
 }
 
 /// `pid 71 (billing at 10.0.0.5)`, with whichever parts are known.
-pub fn who(party: &Party) -> String {
+pub fn who(party: &ConnectionSummary) -> String {
     let name = party.application_name.as_deref().or(party.user.as_deref());
     match (party.pid, client(name, party.addr.as_deref())) {
         (Some(pid), Some(client)) => format!("pid {pid} ({client})"),
@@ -67,8 +67,8 @@ pub fn who(party: &Party) -> String {
 }
 
 /// [`who`], then what it has been doing and for how long.
-pub fn who_and_what(party: &Party) -> String {
-    let what = match party.state {
+pub fn who_and_what(party: &ConnectionSummary) -> String {
+    let what = match party.state.as_str() {
         "active" => "on one statement",
         "idle" => "idle",
         "idle_in_transaction" => "idle in a transaction",
@@ -102,7 +102,7 @@ pub fn queue(finding: &Finding) -> Option<String> {
 }
 
 /// A row of a table of parties; a cell is empty where nothing is known.
-pub fn party_cells(role: &str, party: &Party) -> [String; PARTY_COLUMNS.len()] {
+pub fn party_cells(role: &str, party: &ConnectionSummary) -> [String; PARTY_COLUMNS.len()] {
     let address = match (&party.addr, party.port) {
         (Some(addr), Some(port)) if addr.contains(':') => format!("[{addr}]:{port}"),
         (Some(addr), Some(port)) => format!("{addr}:{port}"),
@@ -112,7 +112,7 @@ pub fn party_cells(role: &str, party: &Party) -> [String; PARTY_COLUMNS.len()] {
     [
         role.to_owned(),
         party.pid.map(|pid| pid.to_string()).unwrap_or_default(),
-        party.state.to_owned(),
+        party.state.as_str().to_owned(),
         party.seconds.map(duration).unwrap_or_default(),
         party.user.as_deref().map(clip).unwrap_or_default(),
         party.application_name.as_deref().map(clip).unwrap_or_default(),

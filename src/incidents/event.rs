@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Incident;
-use crate::diagnose::Finding;
-use crate::diagnose::words::printable;
+use crate::explain::words::printable;
+use crate::model::Finding;
 
 #[derive(Debug)]
 pub enum Event {

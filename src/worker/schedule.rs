@@ -53,10 +53,10 @@ pub struct Plan {
 
 impl Schedule {
     /// The first poll is due at once.
-    pub async fn start(cadence: &Cadence) -> Result<Self, JobSchedulerError> {
+    pub async fn start(cadence: &Cadence, cron: &OnceCell<JobScheduler>) -> Result<Self, JobSchedulerError> {
         let ticks = match cadence {
             Cadence::Every(interval) => Ticks::Every { interval: *interval, due: Instant::now() },
-            Cadence::Cron(text) => Box::pin(Ticks::cron(text)).await?,
+            Cadence::Cron(text) => Box::pin(Ticks::cron(text, cron)).await?,
         };
         Ok(Self { ticks, retry: None })
     }
@@ -84,14 +84,13 @@ impl Schedule {
 }
 
 impl Ticks {
-    async fn cron(text: &str) -> Result<Self, JobSchedulerError> {
-        static SCHEDULER: OnceCell<JobScheduler> = OnceCell::const_new();
+    async fn cron(text: &str, scheduler: &OnceCell<JobScheduler>) -> Result<Self, JobSchedulerError> {
         let start = || async {
             // The default channel size loses ticks when many jobs are due together.
             let scheduler = JobScheduler::new_with_channel_size(8192).await?;
             scheduler.start().await.map(|()| scheduler)
         };
-        let scheduler = SCHEDULER.get_or_try_init(start).await?;
+        let scheduler = scheduler.get_or_try_init(start).await?.clone();
         let (sender, ticks) = watch::channel(0);
         let mut job = Job::new(text, move |_, _| sender.send_modify(|count| *count += 1))?;
         let pattern = job.job_data()?.schedule().ok_or(JobSchedulerError::ParseSchedule)?;
@@ -157,7 +156,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_slow_poll_skips_ticks_and_keeps_the_grid() {
         let start = Instant::now();
-        let mut schedule = Schedule::start(&Cadence::Every(5 * SECOND)).await.unwrap();
+        let mut schedule = Schedule::start(&Cadence::Every(5 * SECOND), &OnceCell::new()).await.unwrap();
         tokio::time::sleep(12 * SECOND).await;
         assert_eq!(schedule.plan(0).missed, 2);
         schedule.due().await;
@@ -167,7 +166,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn failures_back_off_to_thirty_seconds_and_miss_nothing() {
-        let mut schedule = Schedule::start(&Cadence::Every(5 * SECOND)).await.unwrap();
+        let mut schedule = Schedule::start(&Cadence::Every(5 * SECOND), &OnceCell::new()).await.unwrap();
         let mut waits = Vec::new();
         for failures in 1..100 {
             let start = Instant::now();
@@ -186,7 +185,7 @@ mod tests {
         let mut per_second = [0; 31];
         for _ in 0..100 {
             let start = Instant::now();
-            let mut schedule = Schedule::start(&Cadence::Every(5 * SECOND)).await.unwrap();
+            let mut schedule = Schedule::start(&Cadence::Every(5 * SECOND), &OnceCell::new()).await.unwrap();
             schedule.plan(10);
             schedule.due().await;
             let retried = start.elapsed().as_secs();
@@ -202,7 +201,7 @@ mod tests {
     async fn a_failed_poll_is_retried_long_before_a_distant_tick() {
         for cadence in [Cadence::Every(3600 * SECOND), Cadence::Cron("0 0 0 29 2 *".to_owned())] {
             let start = Instant::now();
-            let mut schedule = Schedule::start(&cadence).await.unwrap();
+            let mut schedule = Schedule::start(&cadence, &OnceCell::new()).await.unwrap();
             for failures in 1..5 {
                 let failed = Instant::now();
                 assert_eq!(schedule.plan(failures).missed, 0);

@@ -16,7 +16,7 @@ use crate::source::pgbouncer::reuseport_warning;
 
 pub async fn run(target: &Target, link: &Link, delay: Duration) {
     sleep(delay).await;
-    let mut schedule = match Schedule::start(&target.config.cadence).await {
+    let mut schedule = match Schedule::start(&target.config.cadence, &target.shared.cron).await {
         Ok(schedule) => schedule,
         Err(error) => return error!(target = target.config.name, %error, "cannot schedule polls"),
     };
@@ -70,7 +70,7 @@ fn publish(
         state.latest = Some(outcome.clone());
     });
     match pooler {
-        Some(facts) => target.observe(&facts.queues(), Moment::now(), None),
+        Some(facts) => target.observe(&facts.loads(), Moment::now(), None),
         None => target.lose_sight(),
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::diagnose::Party;
+use crate::diagnose::ConnectionSummary;
 
 /// A tracker, and a clock in milliseconds.
 struct Rig {
@@ -18,7 +18,7 @@ impl Rig {
     }
 
     fn sample(&mut self, ms: u64, waiting: u64, longest_wait_seconds: f64) -> Vec<Event> {
-        let queue = Queue { key: PoolKey::new("shop", "app"), waiting, longest_wait_seconds };
+        let queue = PoolLoad { key: PoolKey::new("shop", "app"), waiting, longest_wait_seconds, busy: 0 };
         self.incidents.observe(self.at(ms), &[queue][..usize::from(waiting > 0)])
     }
 
@@ -32,7 +32,7 @@ impl Rig {
             cause,
             database: Some("shop".to_owned()),
             user: Some("app".to_owned()),
-            holders: vec![Party { pid: Some(pid), ..Party::default() }],
+            holders: vec![ConnectionSummary { pid: Some(pid), ..ConnectionSummary::default() }],
             ..Finding::default()
         };
         self.incidents.captured(capture, self.zero, vec![finding]).len()

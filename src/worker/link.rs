@@ -9,10 +9,11 @@ use futures_util::FutureExt;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::Shared;
 use crate::config::TargetConfig;
-use crate::descriptors::{self, Permit};
+use crate::descriptors::Permit;
 use crate::model::{Failure, Reason};
-use crate::source::Connection;
+use crate::source::{Connection, Context};
 
 /// The drivers close a dropped connection from another task. Its successor waits this long, or it would be
 /// a third.
@@ -37,12 +38,14 @@ struct Kept {
 
 pub struct Link {
     config: Arc<TargetConfig>,
+    shared: Arc<Shared>,
+    context: Context,
     kept: Mutex<Option<Kept>>,
 }
 
 impl Link {
-    pub fn new(config: Arc<TargetConfig>) -> Self {
-        Self { config, kept: Mutex::new(None) }
+    pub fn new(config: Arc<TargetConfig>, shared: Arc<Shared>) -> Self {
+        Self { config, context: Context::new(shared.sources.clone()), shared, kept: Mutex::new(None) }
     }
 
     /// Reports within `timeout`, which covers the wait for the connection, a login and every statement.
@@ -80,7 +83,7 @@ impl Link {
             let reused = slot.is_some();
             let mut kept = match slot.take() {
                 Some(kept) => kept,
-                None => Box::pin(self.open(descriptors::for_target()?, deadline)).await?,
+                None => Box::pin(self.open(self.shared.descriptors.for_target()?, deadline)).await?,
             };
             let outcome = read.run(&mut kept.connection, &self.config, deadline).await;
             match outcome.as_ref().map_err(|failure| failure.reason) {
@@ -94,14 +97,14 @@ impl Link {
     }
 
     async fn open(&self, descriptor: Permit, deadline: Instant) -> Result<Kept, Failure> {
-        let opened = timeout_at(deadline, contained(Connection::open(&self.config))).await;
+        let opened = timeout_at(deadline, contained(Connection::open(&self.config, &self.context))).await;
         let connection = opened.map_err(|_| Failure::timeout(self.config.timeout))??;
         Ok(Kept { connection, _descriptor: descriptor })
     }
 
     /// Logs in on a second connection, and out again. `None` when no descriptor is free for it.
     pub async fn try_login(&self) -> Option<Result<(), Failure>> {
-        let descriptor = descriptors::for_target().ok()?;
+        let descriptor = self.shared.descriptors.for_target().ok()?;
         Some(match self.open(descriptor, Instant::now() + self.config.timeout).await {
             Ok(second) => {
                 let _ = timeout(self.config.timeout, second.connection.close()).await;

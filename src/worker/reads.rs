@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::link::Read;
 use crate::config::TargetConfig;
-use crate::model::{DatabaseEvidence, Failure, PoolerEvidence, Queue, Snapshot, SocketFilter, Sockets};
+use crate::model::{
+    DatabaseEvidence, Depth, Failure, PoolLoad, PoolerEvidence, Snapshot, SocketFilter, Sockets,
+};
 use crate::source::Connection;
 
 pub struct ReadSnapshot;
@@ -29,7 +31,7 @@ impl Read for ReadSnapshot {
 pub struct ReadQueues;
 
 impl Read for ReadQueues {
-    type Output = (Vec<Queue>, Duration);
+    type Output = (Vec<PoolLoad>, Duration);
 
     async fn run(
         &self,
@@ -38,7 +40,7 @@ impl Read for ReadQueues {
         _: Instant,
     ) -> Result<Self::Output, Failure> {
         let start = Instant::now();
-        Ok((connection.console()?.queues().await?, start.elapsed()))
+        Ok((connection.console()?.loads().await?, start.elapsed()))
     }
 }
 
@@ -86,7 +88,7 @@ impl Read for ReadDatabaseEvidence {
         deadline: Instant,
     ) -> Result<Self::Output, Failure> {
         // The sessions come first, as close in time to the console's lists as can be.
-        let sessions = connection.sessions(target, deadline).await?;
+        let sessions = connection.sample(target, Depth::All, deadline).await?;
         Ok(Arc::new(DatabaseEvidence { sessions, snapshot: connection.snapshot(target, deadline).await? }))
     }
 }

@@ -1,0 +1,292 @@
+//! What a diagnosis says. The field names are public.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr, VariantArray};
+
+use super::{Activity, Lock, Session, SessionState, Tags};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Cause {
+    LockWait,
+    IdleInTransaction,
+    SlowQueries,
+    ReplicationWait,
+    SlowClient,
+    DatabaseBusy,
+    PoolTooSmall,
+    SessionPooling,
+    Paused,
+    ClientLimit,
+    DatabaseLimit,
+    UserLimit,
+    ServerFull,
+    ServerUnreachable,
+    #[default]
+    Unknown,
+}
+
+impl Cause {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Finding {
+    pub cause: Cause,
+    /// The target on which clients wait.
+    pub connection: String,
+    pub database: Option<String>,
+    pub user: Option<String>,
+    pub waiting_clients: u64,
+    pub longest_wait_s: Option<f64>,
+    pub summary: String,
+    pub advice: String,
+    /// SQL that ends the stall. It does nothing once that transaction is over.
+    pub command: Option<String>,
+    /// Whether a larger pool would serve these waiters sooner.
+    pub more_connections: MoreConnections,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggested_pool_size: Option<u64>,
+    /// What most of the blocked wait for.
+    pub lock: Option<Lock>,
+    pub time_spent: Option<TimeSpent>,
+    /// Who waits, the largest group first.
+    pub waiters: Vec<Waiters>,
+    pub waiters_truncated: bool,
+    /// Who holds the connections that this finding is about, the longest first.
+    pub holders: Vec<ConnectionSummary>,
+    pub holders_truncated: bool,
+    /// The heads of the lock chains, the one with the most connections behind it first.
+    pub root_blockers: Vec<ConnectionSummary>,
+    pub root_blockers_truncated: bool,
+    /// The links between `holders` and `root_blockers`: they block others, and wait too.
+    pub chain: Vec<ConnectionSummary>,
+    pub chain_truncated: bool,
+    /// Set in an incident, as is the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_seen_at: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_seen_at: Option<String>,
+    /// Who is to blame, as long as that stays the same: one lasting connection, or an application. An
+    /// incident keeps one finding for each cause and culprit.
+    #[serde(skip)]
+    pub culprit: Option<String>,
+}
+
+impl Finding {
+    /// Cuts each list to `limit` rows.
+    pub fn cut(mut self, limit: usize) -> Self {
+        fn cut<T>(list: &mut Vec<T>, truncated: &mut bool, limit: usize) {
+            *truncated |= list.len() > limit;
+            list.truncate(limit);
+            list.shrink_to_fit();
+        }
+        cut(&mut self.waiters, &mut self.waiters_truncated, limit);
+        cut(&mut self.holders, &mut self.holders_truncated, limit);
+        cut(&mut self.root_blockers, &mut self.root_blockers_truncated, limit);
+        cut(&mut self.chain, &mut self.chain_truncated, limit);
+        self
+    }
+
+    /// Removes every statement and tag. `summary` and `advice` never hold one.
+    pub fn hide_statements(&mut self) {
+        for connection in self.holders.iter_mut().chain(&mut self.chain).chain(&mut self.root_blockers) {
+            (connection.statement, connection.tags) = (None, None);
+        }
+        if let Some(time) = &mut self.time_spent {
+            time.by_statement.retain(|row| row.query_id.is_some());
+            time.by_statement.iter_mut().for_each(|row| (row.statement, row.tags) = (None, None));
+        }
+    }
+
+    /// Everyone named, from the heads of the chains down, each with its role.
+    pub fn connections(&self) -> impl Iterator<Item = (&'static str, &ConnectionSummary)> {
+        [("root blocker", &self.root_blockers), ("blocker", &self.chain), ("holder", &self.holders)]
+            .into_iter()
+            .flat_map(|(role, list)| list.iter().map(move |connection| (role, connection)))
+    }
+
+    /// Whether [`Self::connections`] leaves someone out.
+    pub fn connections_truncated(&self) -> bool {
+        self.root_blockers_truncated || self.chain_truncated || self.holders_truncated
+    }
+
+    /// The connection to look at first, for the causes that have one to blame.
+    pub fn blamed(&self) -> Option<&ConnectionSummary> {
+        match self.cause {
+            Cause::LockWait => self.root_blockers.first(),
+            Cause::IdleInTransaction | Cause::SlowQueries | Cause::SlowClient | Cause::SessionPooling => {
+                self.holders.first()
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MoreConnections {
+    Helps,
+    DoesNotHelp,
+    #[default]
+    Unknown,
+}
+
+/// Where the held connections' time went. Shares run from 0 to 1, largest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TimeSpent {
+    pub window_s: f64,
+    pub samples: u64,
+    /// How long a client keeps a server.
+    pub typical_hold_s: Option<f64>,
+    /// The same when there is no queue.
+    pub usual_hold_s: Option<f64>,
+    #[schemars(with = "BTreeMap<String, f64>")]
+    #[serde(serialize_with = "largest_share_first")]
+    pub by_activity: BTreeMap<Activity, f64>,
+    pub by_application: Vec<ApplicationShare>,
+    pub by_statement: Vec<StatementShare>,
+}
+
+impl TimeSpent {
+    pub fn activities(&self) -> Vec<(Activity, f64)> {
+        ranked(&self.by_activity)
+    }
+}
+
+fn ranked(shares: &BTreeMap<Activity, f64>) -> Vec<(Activity, f64)> {
+    let mut shares: Vec<_> = shares.iter().map(|(activity, share)| (*activity, *share)).collect();
+    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    shares
+}
+
+fn largest_share_first<S: serde::Serializer>(
+    shares: &BTreeMap<Activity, f64>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    out.collect_map(ranked(shares))
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ApplicationShare {
+    /// Null for clients that give no name.
+    pub application_name: Option<String>,
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StatementShare {
+    pub statement: Option<String>,
+    pub query_id: Option<String>,
+    pub tags: Option<Tags>,
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Waiters {
+    pub application_name: Option<String>,
+    pub addr: Option<String>,
+    pub count: u64,
+}
+
+/// A database connection and whoever uses it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ConnectionSummary {
+    /// The database's pid, connection id or session id.
+    pub pid: Option<i64>,
+    #[schemars(with = "String")]
+    pub state: SessionState,
+    #[schemars(with = "String")]
+    pub activity: Activity,
+    pub wait_event: Option<String>,
+    pub user: Option<String>,
+    pub application_name: Option<String>,
+    /// The real client's address, also where it comes through this pooler.
+    pub addr: Option<String>,
+    /// That client's port, where the pooler tells it.
+    pub port: Option<u64>,
+    /// Time in this state.
+    pub seconds: Option<f64>,
+    pub transaction_seconds: Option<f64>,
+    /// The pids whose locks it waits on; null when that is not known.
+    pub blocked_by: Option<Vec<i64>>,
+    /// A root blocker's: the number of connections behind it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocks: Option<u64>,
+    pub query_id: Option<String>,
+    /// Without literals. For a connection that is idle in a transaction, its last one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub statement: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tags: Option<Tags>,
+    /// A prepared transaction's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gid: Option<String>,
+}
+
+/// In a pile-up each waiter is behind all those that came before it.
+const MOST_BLOCKERS: usize = 5;
+
+impl From<&Session> for ConnectionSummary {
+    fn from(session: &Session) -> Self {
+        let statement = session.statement.as_deref();
+        Self {
+            pid: Some(session.pid).filter(|_| session.gid.is_none()),
+            state: session.state,
+            activity: session.activity,
+            wait_event: session.wait_event.clone(),
+            user: session.user.clone(),
+            application_name: session.application_name.clone().filter(|name| !name.is_empty()),
+            addr: session.addr.clone(),
+            port: None,
+            seconds: session.seconds,
+            transaction_seconds: session.transaction_seconds,
+            blocked_by: (session.blocked_by.as_ref())
+                .map(|pids| pids.iter().take(MOST_BLOCKERS).copied().collect()),
+            blocks: None,
+            query_id: session.query_id.clone(),
+            statement: statement.map(|it| it.text.clone()),
+            tags: statement.map(|it| it.tags.clone()).filter(|tags| !tags.is_empty()),
+            gid: session.gid.clone(),
+        }
+    }
+}
+
+pub fn longest_first(mut connections: Vec<ConnectionSummary>) -> Vec<ConnectionSummary> {
+    let seconds = |connection: &ConnectionSummary| connection.seconds.unwrap_or(-1.0);
+    connections.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)).then(a.pid.cmp(&b.pid)));
+    connections
+}
+
+pub fn largest_first(mut waiters: Vec<Waiters>) -> Vec<Waiters> {
+    waiters.sort_by(|a, b| {
+        (b.count, &a.application_name, &a.addr).cmp(&(a.count, &b.application_name, &b.addr))
+    });
+    waiters
+}

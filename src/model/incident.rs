@@ -1,0 +1,68 @@
+//! A stall, as it is tracked, stored and shown.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use super::{Activity, Cause, Finding, PoolKey};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Incident {
+    /// The target's name.
+    pub connection: String,
+    /// Counts from 1 for each `connection`.
+    pub id: u64,
+    pub place: Place,
+    /// When the first of its clients began to wait.
+    pub started: SystemTime,
+    /// When the stall was last seen.
+    pub last_seen: SystemTime,
+    pub ended: Option<SystemTime>,
+    /// The target was out of sight when it ended, so `ended` is `last_seen`.
+    pub end_unseen: bool,
+    /// On a database, its blocked connections.
+    pub peak_waiting: u64,
+    pub longest_wait_seconds: f64,
+    /// The sum of all clients' waits.
+    pub waited_seconds: f64,
+    /// That of its worst finding.
+    pub cause: Cause,
+    /// One for each cause and culprit, in the order found.
+    pub findings: Vec<KeptFinding>,
+}
+
+/// What stalls, on a target.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Place {
+    Pool(PoolKey),
+    /// The whole pooler or database server.
+    Target,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptFinding {
+    pub first_seen: SystemTime,
+    pub last_seen: SystemTime,
+    /// As it was when the most clients waited.
+    pub finding: Arc<Finding>,
+    /// Left out where incidents are only listed.
+    pub evidence: Option<Evidence>,
+}
+
+/// The recording that a finding was made from, as JSON.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Evidence(pub Arc<str>);
+
+/// One second of an incident, or of the minute before it. A second with no sample has no point.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TimelinePoint {
+    /// Unix seconds.
+    pub at: i64,
+    /// The highest sample of that second, as are the next two.
+    pub waiting: u64,
+    pub longest_wait_seconds: f64,
+    /// A pool's servers that clients hold, or a database's connections that are not idle.
+    pub busy: Option<u64>,
+    /// The mean number of connections in each activity. `None` without the database's side.
+    pub activities: Option<BTreeMap<Activity, f32>>,
+}

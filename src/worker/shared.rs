@@ -1,0 +1,32 @@
+//! What the workers of one process share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::sync::{Notify, OnceCell};
+use tokio_cron_scheduler::JobScheduler;
+
+use crate::descriptors::Descriptors;
+use crate::source;
+
+#[derive(Default)]
+pub struct Shared {
+    pub descriptors: Descriptors,
+    pub(super) sources: Arc<source::Shared>,
+    /// Started for the first target that has a `schedule`.
+    pub(super) cron: OnceCell<JobScheduler>,
+    /// Notified when some target's incidents are due to be diagnosed.
+    pub capture_wanted: Notify,
+    generation: AtomicU64,
+}
+
+impl Shared {
+    /// Grows whenever anything changes that a scrape shows.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    pub fn next_generation(&self) {
+        self.generation.fetch_add(1, Ordering::Release);
+    }
+}
