@@ -17,6 +17,7 @@ mod mcp;
 mod metrics;
 mod model;
 mod source;
+mod statement;
 mod worker;
 
 /// Property tests try the same cases at every run.

@@ -1,0 +1,109 @@
+//! Takes the literals and comments out of a statement, and keeps its allowed tags.
+//!
+//! `scan` splits the text into tokens, and stops where it can't be sure how the server read it. `values` and
+//! `credentials` hide what is secret without being quoted, `lists` folds lists of values, and `tags` reads
+//! the comments.
+
+mod credentials;
+mod lists;
+mod scan;
+mod tags;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use self::scan::{Kind, Token};
+use crate::model::{Statement, Tags};
+
+const MAX_SHOWN_CHARS: usize = 1000;
+/// The rest of a longer text is not looked at.
+const MAX_READ_BYTES: usize = 64 << 10;
+const MAX_CACHED_TEXTS: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Postgres,
+    /// MariaDB too.
+    MySql,
+    SqlServer,
+}
+
+pub struct Redactor {
+    dialect: Dialect,
+    allowed_tags: Vec<String>,
+    /// By the text's hash under a random key, so that no text is kept.
+    by_text: HashMap<u64, Arc<Statement>>,
+    /// Texts that differ only in their literals share one statement.
+    distinct: HashSet<Arc<Statement>>,
+}
+
+impl Redactor {
+    pub fn new(dialect: Dialect, allowed_tags: &[String]) -> Self {
+        let allowed_tags = allowed_tags.to_vec();
+        Self { dialect, allowed_tags, by_text: HashMap::new(), distinct: HashSet::new() }
+    }
+
+    /// `text` must start where the statement starts. It may end anywhere.
+    pub fn redact(&mut self, text: &str) -> Arc<Statement> {
+        let hash = self.by_text.hasher().hash_one(text);
+        if let Some(known) = self.by_text.get(&hash) {
+            return known.clone();
+        }
+        if self.by_text.len() >= MAX_CACHED_TEXTS {
+            self.by_text.clear();
+            self.distinct.clear();
+        }
+        let statement = redact(self.dialect, &self.allowed_tags, text);
+        let statement = self.distinct.get(&statement).cloned().unwrap_or_else(|| Arc::new(statement));
+        self.distinct.insert(statement.clone());
+        self.by_text.insert(hash, statement.clone());
+        statement
+    }
+}
+
+fn redact(dialect: Dialect, allowed_tags: &[String], text: &str) -> Statement {
+    let end = (0..=MAX_READ_BYTES.min(text.len())).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    let scan::Scanned { tokens, comments, complete } = scan::scan(dialect, &text[..end]);
+    if let Some(verb_end) = credentials::verb_end(dialect, &tokens) {
+        let shown = lists::fold(values::hide(dialect, tokens[..verb_end].to_vec()));
+        return Statement { text: write(&shown, false), tags: Tags::new() };
+    }
+    let depth: i64 = tokens.iter().map(Token::nesting).sum();
+    let shown = lists::fold(values::hide(dialect, tokens));
+    Statement {
+        text: write(&shown, complete && end == text.len() && depth <= 0),
+        tags: tags::read(&comments, allowed_tags),
+    }
+}
+
+/// One line, with a space wherever the text had spaces or comments.
+fn write(tokens: &[Token], complete: bool) -> String {
+    let end = tokens.iter().rposition(|token| !token.is(";")).map_or(0, |last| last + 1);
+    let mut line = String::new();
+    for token in &tokens[..end] {
+        if token.spaced && !line.is_empty() {
+            line.push(' ');
+        }
+        line.push_str(if token.kind == Kind::Value { "?" } else { token.text });
+    }
+    if !complete {
+        line.push_str(if line.is_empty() { "…" } else { " …" });
+    }
+    printable(&line, MAX_SHOWN_CHARS)
+}
+
+/// At most `limit` characters, none of which moves a cursor or turns the text around.
+fn printable(text: &str, limit: usize) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown: String =
+        text.chars().take(limit).map(|c| if steers(c) { '\u{fffd}' } else { c }).collect();
+    if text.chars().nth(limit).is_some() {
+        shown.pop();
+        shown.push('…');
+    }
+    shown
+}
