@@ -84,6 +84,7 @@ impl Fleet {
             self.stopped.cancel();
         }
         self.roster().entries.iter().filter_map(|entry| entry.target.as_deref()).for_each(Target::stop);
+        self.shared.stop_trackers();
         self.workers.close();
         self.workers.wait().await;
     }
@@ -153,6 +154,11 @@ impl Fleet {
                 &self.workers,
             ));
         }
+        let poolers = |target: &Target| {
+            let entries = target.config.poolers.iter().flat_map(|name| roster.expand(name));
+            entries.filter_map(|entry| entry.target.as_ref()).collect()
+        };
+        self.shared.link_trackers(&Vec::from_iter(roster.polled().map(|target| (target, poolers(target)))));
         self.publish(roster);
     }
 }

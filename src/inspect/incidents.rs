@@ -54,8 +54,13 @@ pub async fn read(subject: Subject, database: Option<&str>, limit: usize) -> Res
 fn list(target: &Target, database: Option<String>, limit: usize) -> Incidents {
     let down = target.state().latest.as_ref().and_then(|it| it.as_ref().err()).map(ToString::to_string);
     let stalls = target.stalls();
+    let key = |it: &crate::model::Incident| match &it.place {
+        crate::model::Place::Pool(key) => key.clone(),
+        crate::model::Place::Target => Default::default(),
+    };
+    let time = |wall| Moment { wall, ..Moment::now() }.rfc3339();
     let wanted =
-        stalls.incidents.all().filter(|it| database.as_ref().is_none_or(|name| *name == it.key.database));
+        stalls.all().into_iter().filter(|it| database.as_ref().is_none_or(|name| *name == key(it).database));
     let mut wanted: Vec<_> = wanted.collect();
     wanted.sort_by_key(|incident| Reverse(incident.id));
     let (wanted, incidents_truncated) = cut(wanted, limit);
@@ -63,15 +68,19 @@ fn list(target: &Target, database: Option<String>, limit: usize) -> Incidents {
     let incidents = wanted.into_iter().map(|incident| Incident {
         id: incident.id,
         connection: target.config.name.clone(),
-        started_at: incident.started.rfc3339(),
-        ended_at: incident.ended.map(Moment::rfc3339),
+        started_at: time(incident.started),
+        ended_at: incident.ended.map(time),
         end_unseen: incident.end_unseen,
-        database: incident.key.database.clone(),
-        user: incident.key.user.clone(),
+        database: key(&incident).database,
+        user: key(&incident).user,
         peak_waiting: incident.peak_waiting,
         longest_wait_s: incident.longest_wait_seconds,
-        findings: incident.findings.iter().map(|finding| Finding::clone(finding).cut(rows)).collect(),
+        findings: incident
+            .findings
+            .iter()
+            .map(|finding| Finding::clone(&finding.finding).cut(rows))
+            .collect(),
     });
-    let observed = stalls.last_seen().map(Observed::at);
+    let observed = stalls.tracker.sight.last_seen().map(Observed::at);
     Incidents { incidents: incidents.collect(), incidents_truncated, down, observed }
 }

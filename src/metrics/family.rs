@@ -1,5 +1,6 @@
 //! A row of the catalog, and what it is given to write its samples.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -152,7 +153,16 @@ impl EncodeLabelSet for Labels<'_> {
         let mut label = |name: &str, value: &str| (name, value).encode(encoder.encode_label());
         if let Some(target) = self.target {
             label("target", &target.name)?;
-            target.labels.iter().try_for_each(|(name, value)| label(name, value))?;
+            for (name, value) in &target.labels {
+                // A config may be older than a label of ours. Its own gives way, as it would in Prometheus.
+                let mut name = Cow::from(name);
+                if self.names.contains(&&*name) {
+                    while self.names.contains(&&*name) || target.labels.contains_key(&*name) {
+                        name = format!("exported_{name}").into();
+                    }
+                }
+                label(&name, value)?;
+            }
         }
         self.names.iter().zip(self.values).try_for_each(|(name, value)| label(name, value))
     }

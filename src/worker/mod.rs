@@ -12,6 +12,7 @@ mod schedule;
 mod shared;
 mod stalls;
 mod state;
+mod trackers;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -25,8 +26,8 @@ use self::demand::{Reply, Request};
 use self::link::Link;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
 pub use self::shared::Shared;
-use self::stalls::Stalls;
 pub use self::state::TargetState;
+use self::trackers::Tracked;
 use crate::config::TargetConfig;
 use crate::model::{
     DatabaseEvidence, Failure, Kind, Moment, PoolLoad, PoolerEvidence, Reason, Snapshot, SocketFilter,
@@ -42,7 +43,7 @@ pub struct Target {
     pub shared: Arc<Shared>,
     state: watch::Sender<Arc<TargetState>>,
     queues: Mutex<Queues>,
-    stalls: Mutex<Stalls>,
+    stalls: Arc<Mutex<Tracked>>,
     requests: mpsc::UnboundedSender<Request>,
     stop: CancellationToken,
     /// Cancelled once the worker has closed its connection.
@@ -65,7 +66,7 @@ impl Target {
             polled: first_poll.is_some(),
             state: watch::Sender::default(),
             queues: Mutex::new(Queues::new(config.max_pools)),
-            stalls: Mutex::default(),
+            stalls: shared.tracker_for(&config),
             requests,
             stop: CancellationToken::new(),
             ended: CancellationToken::new(),
@@ -160,13 +161,13 @@ impl Target {
         if let Some(listed) = self.state().listed() {
             let queues = &Vec::from_iter(loads.iter().filter(|load| load.waiting > 0).cloned());
             self.queues().record(queues, listed, now.instant, pause);
-            self.track_stalls(Some(queues), now);
+            self.track_stalls(Some(loads), false, now);
         }
     }
 
     /// A sample or a poll failed.
     fn lose_sight(&self) {
         self.queues().interrupt();
-        self.track_stalls(None, Moment::now());
+        self.track_stalls(None, false, Moment::now());
     }
 }

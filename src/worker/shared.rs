@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::{Notify, OnceCell};
 use tokio_cron_scheduler::JobScheduler;
 
+use super::trackers::Trackers;
 use crate::descriptors::Descriptors;
 use crate::source;
 
@@ -17,6 +18,7 @@ pub struct Shared {
     pub(super) cron: OnceCell<JobScheduler>,
     /// Notified when some target's incidents are due to be diagnosed.
     pub capture_wanted: Notify,
+    pub(super) trackers: Trackers,
     generation: AtomicU64,
 }
 

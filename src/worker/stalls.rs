@@ -1,80 +1,127 @@
-//! A pooler's incidents and its queues of the moment, fed by every sample and poll.
+//! Feeds a target's samples and findings to its incident tracker.
+//!
+//! A pooler's tracker may be held while a database's is taken, never the reverse.
 
-use std::collections::VecDeque;
-use std::sync::{MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, MutexGuard, Weak};
 
 use super::Target;
-use super::queues::HISTORY_SECONDS;
-use crate::incidents::{Capture, Event, Incidents};
-use crate::model::Finding;
-use crate::model::{Moment, PoolLoad};
-
-/// Samples further apart than this leave a hole in the charts.
-const HOLE: Duration = Duration::from_secs(6);
-
-#[derive(Default)]
-pub struct Stalls {
-    pub incidents: Incidents,
-    /// The last sample's.
-    pub queues: Vec<PoolLoad>,
-    /// The first and last sample of each run without a hole, as far back as the charts go.
-    pub watched: VecDeque<(Moment, Moment)>,
-}
-
-impl Stalls {
-    pub fn last_seen(&self) -> Option<Moment> {
-        self.watched.back().map(|(_, last)| *last)
-    }
-
-    fn observe(&mut self, queues: &[PoolLoad], now: Moment) -> Vec<Event> {
-        let before = std::mem::replace(&mut self.queues, queues.to_vec());
-        // Only a poll can time a client that was queued during its login.
-        for queue in self.queues.iter_mut().filter(|queue| queue.longest_wait_seconds == 0.0) {
-            if let Ok(index) = before.binary_search_by(|it| it.key.cmp(&queue.key)) {
-                queue.longest_wait_seconds = before[index].longest_wait_seconds;
-            }
-        }
-        match self.watched.back_mut().filter(|(_, last)| now.instant - last.instant <= HOLE) {
-            Some((_, last)) => *last = now,
-            None => {
-                self.watched.retain(|(_, last)| (now.instant - last.instant).as_secs() < HISTORY_SECONDS);
-                self.watched.push_back((now, now));
-            }
-        }
-        self.incidents.observe(now, queues)
-    }
-}
+use super::trackers::{Tracked, lock};
+use crate::config::TargetConfig;
+use crate::incidents::{OpenIncident, Surroundings, Tracker};
+use crate::model::{
+    DatabaseSample, Evidence, Finding, Incident, Moment, Place, PoolKey, PoolLoad, TimelinePoint,
+};
 
 impl Target {
-    pub fn stalls(&self) -> MutexGuard<'_, Stalls> {
-        self.stalls.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn stalls(&self) -> MutexGuard<'_, Tracked> {
+        lock(&self.stalls)
     }
 
-    /// `queues` is `None` when the read failed.
-    pub(super) fn track_stalls(&self, queues: Option<&[PoolLoad]>, now: Moment) {
-        let events = match queues {
-            Some(queues) => self.stalls().observe(queues, now),
-            None => self.stalls().incidents.miss(now),
-        };
-        if self.stalls().incidents.wants_capture(now.instant) {
-            self.shared.capture_wanted.notify_one();
-        }
-        if !events.is_empty() {
-            self.announce(&events);
-        }
-    }
-
-    /// Files what a capture found.
-    pub fn file(&self, capture: &Capture, observed: Moment, findings: Vec<Finding>) {
-        if !findings.is_empty() {
-            let events = self.stalls().incidents.captured(capture, observed, findings);
-            self.announce(&events);
+    /// Takes a pooler's sample or poll: every pool with a waiter or a held server, or `None` for a failed
+    /// read. `refusing` says that the pooler refuses clients.
+    pub(super) fn track_stalls(&self, loads: Option<&[PoolLoad]>, refusing: bool, now: Moment) {
+        if self.config.endpoint.kind.is_pooler() {
+            self.track(|tracker| match loads {
+                Some(loads) => tracker.observe_pools(loads, refusing, now),
+                None => tracker.miss(now),
+            });
+        } else if self.config.activity_interval.is_some() && self.state().up() == Some(false) {
+            // A database that is down is not sampled, so its failed polls end its incidents.
+            self.track_database(None, now);
         }
     }
 
-    fn announce(&self, events: &[Event]) {
+    /// Takes a database's routine sample, or `None` for a failed read.
+    pub(super) fn track_database(&self, sample: Option<&DatabaseSample>, now: Moment) {
+        let Some(sample) = sample else { return self.track(|tracker| tracker.miss(now)) };
+        let poolers = linked(&self.stalls());
+        let incidents =
+            |pooler: &Arc<Self>| pooler.stalls().tracker.pool_incidents(|key| covers(&self.config, key), now);
+        let pools = (!poolers.is_empty()).then(|| poolers.iter().flat_map(incidents).collect());
+        let around = Surroundings { cpus: self.config.cpus, pools };
+        self.track(|tracker| tracker.observe_database(sample, &around, now));
         self.shared.next_generation();
-        events.iter().for_each(|event| event.log(&self.config.name));
+    }
+
+    fn track(&self, observe: impl FnOnce(&mut Tracker)) {
+        let mut tracked = self.stalls();
+        // The tracker may be another worker's by now.
+        if !self.stop.is_cancelled() {
+            observe(&mut tracked.tracker);
+            self.shared.publish(&mut tracked);
+            if tracked.tracker.stalled().next().is_some() {
+                self.shared.capture_wanted.notify_one();
+            }
+        }
+    }
+
+    /// What should be recorded now: open incidents that still stall, and stalls that are about to be one.
+    pub fn stalled(&self) -> Vec<Place> {
+        let tracked = self.stalls();
+        tracked.tracker.stalled().filter(|_| !self.stop.is_cancelled()).cloned().collect()
+    }
+
+    /// Takes what the time up to `observed` shows of one place, the worst first. `evidence` is called only
+    /// if a finding is kept.
+    pub fn record_findings(
+        &self,
+        place: &Place,
+        observed: Moment,
+        findings: Vec<Finding>,
+        evidence: &dyn Fn() -> Evidence,
+    ) {
+        // Evidence takes a while to make, and samples and scrapes must not wait for that.
+        let needed = self.stalls().tracker.needs_evidence(place, observed, &findings);
+        let evidence = needed.then(evidence);
+        let mut tracked = self.stalls();
+        if tracked.tracker.record_findings(place, observed, findings, evidence) {
+            self.shared.next_generation();
+        }
+        self.shared.publish(&mut tracked);
+    }
+
+    pub fn open_incidents(&self) -> Vec<OpenIncident> {
+        self.stalls().tracker.open_incidents()
+    }
+
+    /// A database's last five minutes, oldest first. A second with no sample has no point.
+    #[allow(dead_code)]
+    pub fn recent_load(&self) -> Vec<TimelinePoint> {
+        self.stalls().tracker.database_load().map(|load| load.points(0)).unwrap_or_default()
+    }
+}
+
+fn linked(tracked: &Tracked) -> Vec<Arc<Target>> {
+    tracked.linked.iter().filter_map(Weak::upgrade).collect()
+}
+
+fn covers(database: &TargetConfig, pool: &PoolKey) -> bool {
+    database.covers.as_ref().is_none_or(|names| names.contains(&pool.database))
+}
+
+/// Fills in what a pool's servers did in the seconds that no finding tells of, from the routine samples of
+/// the database behind it.
+pub(super) fn add_database_activities(pooler: &Tracked, incident: &Incident, timeline: &mut [TimelinePoint]) {
+    let Place::Pool(key) = &incident.place else { return };
+    let mut databases = linked(pooler);
+    databases.retain(|database| covers(&database.config, key));
+    // Two servers can have the same names in them, and a guess would be worse than nothing.
+    let Some(database) = databases.first() else { return };
+    let server = |it: &Target| (it.config.endpoint.host.clone(), it.config.endpoint.port);
+    if databases.iter().any(|other| server(other) != server(database)) {
+        return;
+    }
+    let tracked = database.stalls();
+    let state = linked(&tracked).into_iter().find(|it| it.config.name == pooler.name()).map(|it| it.state());
+    let listed = state.as_ref().and_then(|state| state.snapshot()?.pooler());
+    let entry = listed.and_then(|facts| facts.databases.iter().find(|it| it.name == key.database));
+    let name = entry.and_then(|entry| entry.backend_database.as_ref()).unwrap_or(&key.database);
+    let Some(load) = tracked.tracker.database_load() else { return };
+    for point in timeline.iter_mut().filter(|point| point.activities.is_none()) {
+        point.activities = load.of_login(point.at, name, &key.user);
+        // Other poolers and direct clients may log in alike.
+        let counted: f32 = point.activities.iter().flat_map(|it| it.values()).sum();
+        let scale = (point.busy.unwrap_or(0) as f32 / counted).min(1.0);
+        point.activities.iter_mut().flat_map(|it| it.values_mut()).for_each(|count| *count *= scale);
     }
 }

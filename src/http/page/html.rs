@@ -126,12 +126,13 @@ fn pools(list: &Listed<PoolRow>, query: &Query) -> Markup {
 fn incidents(list: &Listed<IncidentRow>, view: &View, query: &Query) -> Markup {
     let rows = html! {
         div.card { @for IncidentRow { target, incident } in &list.rows {
-            @let length = (incident.ended.unwrap_or(view.now).instant - incident.started.instant).as_secs_f64();
+            @let length = incident.ended.unwrap_or(view.now.wall).duration_since(incident.started).unwrap_or_default().as_secs_f64();
+            @let started = crate::model::Moment { wall: incident.started, ..view.now };
             details #{ "incident:" (target) ":" (incident.id) } {
                 summary {
-                    time datetime=(incident.started.rfc3339()) { (parts::day_and_clock(incident.started)) }
-                    span { (parts::pool_name(&incident.key)) " " span.faint { "on " bdi { (target) } } }
-                    span { @if let Some(first) = incident.findings.first() { span.cause { (first.cause.as_str()) } } }
+                    time datetime=(started.rfc3339()) { (parts::day_and_clock(started)) }
+                    span { @if let crate::model::Place::Pool(key) = &incident.place { (parts::pool_name(key)) } " " span.faint { "on " bdi { (target) } } }
+                    span { @if let Some(first) = incident.findings.first() { span.cause { (first.finding.cause.as_str()) } } }
                     small {
                         "up to " (count(incident.peak_waiting, "client")) " · "
                         @match (incident.ended, incident.end_unseen) {
@@ -141,7 +142,7 @@ fn incidents(list: &Listed<IncidentRow>, view: &View, query: &Query) -> Markup {
                         }
                     }
                 }
-                @for finding in &incident.findings { div.finding { (parts::finding(&Finding::clone(finding).cut(FINDING_ROWS), None)) } }
+                @for finding in &incident.findings { div.finding { (parts::finding(&Finding::clone(&finding.finding).cut(FINDING_ROWS), None)) } }
                 @if incident.findings.is_empty() { p.empty { "No diagnosis was captured." } }
             }
         } }

@@ -51,7 +51,7 @@ pub fn worst(seen: &[Seen], query: &Query, now: Moment) -> Listed<PoolRow> {
     let mut ranked = Vec::new();
     for (target, state) in seen {
         let Some(facts) = state.snapshot().and_then(|snapshot| snapshot.pooler()) else { continue };
-        let queues = target.stalls().queues.clone();
+        let queues = target.stalls().tracker.queues.clone();
         let queues: HashMap<&PoolKey, &PoolLoad> = queues.iter().map(|queue| (&queue.key, queue)).collect();
         let history = target.queues();
         for pool in facts.pools.iter().filter(|pool| query.wants_pool(&target.config, &pool.key)) {
@@ -70,7 +70,13 @@ pub fn worst(seen: &[Seen], query: &Query, now: Moment) -> Listed<PoolRow> {
         active_servers: it.pool.servers_in("active"),
         size: it.size(),
         chart: chart(it.target, &it.pool.key, now),
-        old: it.target.stalls().last_seen().filter(|seen| seen.age_seconds() > SLOT_SECONDS as f64),
+        old: it
+            .target
+            .stalls()
+            .tracker
+            .sight
+            .last_seen()
+            .filter(|seen| seen.age_seconds() > SLOT_SECONDS as f64),
     };
     Listed::first(ranked, |a, b| b.severity().cmp(&a.severity()), query.rows(15), row)
 }
@@ -78,7 +84,7 @@ pub fn worst(seen: &[Seen], query: &Query, now: Moment) -> Listed<PoolRow> {
 fn chart(target: &Target, key: &PoolKey, now: Moment) -> Chart {
     let age = |moment: &Moment| (now.instant - moment.instant).as_secs();
     let watched: Vec<_> =
-        target.stalls().watched.iter().map(|(first, last)| (age(first), age(last))).collect();
+        target.stalls().tracker.sight.runs.iter().map(|(first, last)| (age(first), age(last))).collect();
     slots(&watched, &target.queues().history(key, now.instant))
 }
 

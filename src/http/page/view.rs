@@ -10,8 +10,7 @@ use super::pools::{self, PoolRow};
 use crate::config::TargetConfig;
 use crate::diagnose::{Finding, database_findings, looks_troubled};
 use crate::fleet::Roster;
-use crate::incidents::Incident;
-use crate::model::{Moment, PoolKey};
+use crate::model::{Incident, Moment, Place, PoolKey};
 use crate::source::pgbouncer::reuseport_warning;
 use crate::worker::{Target, TargetState};
 
@@ -129,31 +128,30 @@ impl View {
         let (now, mut waiting, mut longest_wait, mut open_incidents) = (Moment::now(), 0_u64, 0.0_f64, 0);
         let (mut incidents, mut poolers_up) = (Vec::new(), 0);
         for (target, state) in &seen {
-            let (stalls, wanted) = (target.stalls(), |key| query.wants_pool(&target.config, key));
+            let (open, wanted) =
+                (target.open_incidents(), |key: &PoolKey| query.wants_pool(&target.config, key));
+            let stalls = target.stalls();
             let up = state.listed().is_some();
             poolers_up += usize::from(up);
-            for queue in stalls.queues.iter().filter(|queue| up && wanted(&queue.key)) {
+            for queue in stalls.tracker.queues.iter().filter(|queue| up && wanted(&queue.key)) {
                 waiting = waiting.saturating_add(queue.waiting);
                 longest_wait = longest_wait.max(queue.longest_wait_seconds);
             }
-            for incident in stalls.incidents.all().filter(|incident| wanted(&incident.key)) {
-                open_incidents += usize::from(incident.ended.is_none());
-                incidents.push((
-                    Reverse((incident.ended.is_none(), incident.started.instant)),
-                    incident.id,
-                    *target,
-                ));
-                if let Some((observed, current)) = incident.latest.as_ref().filter(|_| up) {
-                    findings.extend(current.iter().map(|finding| (*observed, finding.clone())));
+            let wanted = |incident: &Incident| match &incident.place {
+                Place::Pool(key) => wanted(key),
+                Place::Target => query.wants_target(&target.config),
+            };
+            for open in open.into_iter().filter(|open| wanted(&open.incident)) {
+                open_incidents += 1;
+                if let Some(latest) = open.latest {
+                    findings.extend(latest.findings.into_iter().map(|finding| (latest.observed, finding)));
                 }
             }
+            incidents.extend(stalls.all().into_iter().filter(wanted));
         }
-        let mut incidents = Listed::first(incidents, |a, b| a.0.cmp(&b.0), query.rows(10), |it| it);
-        let rows = incidents.rows.drain(..).filter_map(|(_, id, target)| {
-            let incident = target.stalls().incidents.all().find(|incident| incident.id == id)?.clone();
-            Some(IncidentRow { target: target.config.name.clone(), incident })
-        });
-        let incidents = Listed { rows: rows.collect(), total: incidents.total };
+        let order = |it: &Incident| Reverse((it.ended.is_none(), it.started));
+        let row = |incident: Incident| IncidentRow { target: incident.connection.clone(), incident };
+        let incidents = Listed::first(incidents, |a, b| order(a).cmp(&order(b)), query.rows(10), row);
 
         // Captures differ in age, so the order is by when the longest wait began.
         let wait = |(observed, finding): &(Moment, Arc<Finding>)| {
@@ -185,7 +183,7 @@ impl View {
 async fn of_databases(roster: &Roster, seen: &[Seen<'_>], query: &Query) -> Vec<(Moment, Arc<Finding>)> {
     let stalled = |database: &TargetConfig| {
         let mut poolers = roster.poolers_of(database).filter_map(|entry| entry.target.as_deref());
-        poolers.any(|pooler| pooler.stalls().incidents.all().any(|incident| incident.ended.is_none()))
+        poolers.any(|pooler| !pooler.open_incidents().is_empty())
     };
     let mut troubled = Vec::new();
     for (target, state) in seen {

@@ -3,6 +3,7 @@
 
 mod daemon;
 mod databases;
+mod incidents;
 mod poolers;
 mod pools;
 mod sampled;
@@ -20,6 +21,7 @@ pub static SECTIONS: &[(&str, &[Family])] = &[
     ("Sampled queues", sampled::FAMILIES),
     ("Poolers", poolers::FAMILIES),
     ("Databases", databases::FAMILIES),
+    ("Incidents and database load", incidents::FAMILIES),
     ("The daemon", daemon::FAMILIES),
     ("With `compat`: the console", compat::CONSOLE),
     ("With `compat`: pools", compat::POOLS),

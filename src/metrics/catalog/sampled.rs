@@ -1,10 +1,7 @@
 //! What the queue sampler saw between scrapes.
 
-use std::collections::BTreeSet;
-
 use super::POOL;
 use crate::metrics::family::{Family, Samples, Value, View, counter, gauge};
-use crate::model::PoolKey;
 use crate::worker::{PoolSamples, Sampled};
 
 pub const FAMILIES: &[Family] = &[
@@ -33,12 +30,6 @@ pub const FAMILIES: &[Family] = &[
         "Waiters integrated over time. It grows while a stall lasts.",
         |view, out| each(view, out, |_, pool| seconds(pool.waiting_client_seconds)),
     ),
-    gauge(
-        "poolscope_pool_wait_cause",
-        &["database", "user", "cause"],
-        "1 while an incident with this cause is open.",
-        causes,
-    ),
     counter(
         "poolscope_pooler_sampled_seconds_total",
         &[],
@@ -51,19 +42,6 @@ pub const FAMILIES: &[Family] = &[
         },
     ),
 ];
-
-fn causes(view: &View, out: &mut Samples) {
-    let Some(listed) = view.state.listed() else { return };
-    let mut causes = BTreeSet::new();
-    for incident in view.target.stalls().incidents.open() {
-        let named = view.state.capped.is_none() || listed.pool(&incident.key).is_some();
-        let key = || if named { incident.key.clone() } else { PoolKey::other() };
-        causes.extend(incident.current().iter().map(|finding| (key(), finding.cause)));
-    }
-    for (key, cause) in causes {
-        out.put(&[&key.database, &key.user, cause.as_str()], true);
-    }
-}
 
 fn seconds(sum: f64) -> Value {
     ((sum * 1e3).round() / 1e3).into()

@@ -1,0 +1,50 @@
+//! When a pooler's samples make an incident.
+
+use std::time::Duration;
+
+use super::stall::{Certainty, Sighting};
+use super::{Tracker, unix_second};
+use crate::model::{Cause, Moment, Place, PoolLoad};
+
+/// A wait or a queue of this length opens an incident, and as long a calm ends it.
+const THRESHOLD: Duration = Duration::from_secs(1);
+/// Two samples far apart don't show that a queue lasted from one to the other.
+const MIN_SAMPLES: u32 = 3;
+/// From a wait of this many seconds, a pool is recorded.
+const NOTABLE_WAIT: f64 = 0.25;
+/// A pooler at its limit takes a client whenever another leaves, so its refusals come and go.
+const REFUSALS_CALM: Duration = Duration::from_secs(3);
+
+impl Tracker {
+    /// Takes a sample or a poll: every pool that has a waiter or a held server.
+    pub fn observe_pools(&mut self, loads: &[PoolLoad], refusing: bool, now: Moment) {
+        let gap = self.sight.see(now, &mut self.events);
+        self.pool_load.record(unix_second(now.wall), loads);
+        let queued = || loads.iter().filter(|load| load.waiting > 0);
+        let before = std::mem::replace(&mut self.queues, queued().cloned().collect());
+        // Only a poll can time a client that was queued during its login.
+        for queue in self.queues.iter_mut().filter(|queue| queue.longest_wait_seconds == 0.0 && !gap.failed) {
+            if let Ok(index) = before.binary_search_by(|it| it.key.cmp(&queue.key)) {
+                queue.longest_wait_seconds = before[index].longest_wait_seconds;
+            }
+        }
+
+        let pools = queued().map(|&PoolLoad { ref key, waiting, longest_wait_seconds, .. }| {
+            (Place::Pool(key.clone()), Sighting { waiting, longest_wait_seconds })
+        });
+        // Refused clients don't wait, and nobody counts them.
+        for (place, sighting) in pools.chain(refusing.then(|| (Place::Target, Sighting::default()))) {
+            let stall = self.see(place, sighting, gap, now);
+            let lasted = stall.samples >= MIN_SAMPLES && now.instant - stall.first_seen.instant >= THRESHOLD;
+            if lasted || sighting.longest_wait_seconds >= THRESHOLD.as_secs_f64() {
+                stall.prove(Vec::from_iter((stall.place == Place::Target).then_some(Cause::ClientLimit)));
+            } else if sighting.longest_wait_seconds >= NOTABLE_WAIT || stall.place == Place::Target {
+                stall.certainty = stall.certainty.max(Certainty::Likely);
+            } else if stall.samples >= 2 {
+                stall.certainty = stall.certainty.max(Certainty::Possible);
+            }
+        }
+        let calm = |place: &Place| if *place == Place::Target { REFUSALS_CALM } else { THRESHOLD };
+        self.settle(gap, now, Duration::ZERO, calm);
+    }
+}

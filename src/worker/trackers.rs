@@ -1,0 +1,133 @@
+//! Each target's incident tracker. The daemon owns them, so they outlive a worker that a reload replaces.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use super::{Shared, Target};
+use crate::config::{Cadence, TargetConfig};
+use crate::incidents::{Event, Tracker, log_end, log_finding};
+use crate::model::{Incident, Moment};
+
+/// A tracker, and the targets that it consults.
+pub struct Tracked {
+    pub tracker: Tracker,
+    config: Arc<TargetConfig>,
+    /// A database's poolers, or a pooler's sampled databases.
+    pub(super) linked: Vec<Weak<Target>>,
+    pub closed: std::collections::VecDeque<Incident>,
+}
+
+#[derive(Default)]
+pub struct Trackers {
+    by_name: Mutex<HashMap<String, Arc<Mutex<Tracked>>>>,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared {
+    /// The tracker for a new worker. It goes on with the open incidents if it still watches the same server.
+    pub(super) fn tracker_for(&self, config: &Arc<TargetConfig>) -> Arc<Mutex<Tracked>> {
+        let new = || {
+            let mut last_id = 0;
+            let next_id = Box::new(move || {
+                last_id += 1;
+                last_id
+            });
+            let tracker = Tracker::new(config.name.clone(), next_id);
+            Arc::new(Mutex::new(Tracked {
+                tracker,
+                config: config.clone(),
+                linked: Vec::new(),
+                closed: [].into(),
+            }))
+        };
+        let shared = lock(&self.trackers.by_name).entry(config.name.clone()).or_insert_with(new).clone();
+        let mut tracked = lock(&shared);
+        let before = std::mem::replace(&mut tracked.config, config.clone());
+        if !watch_the_same(&before, config) {
+            tracked.tracker.remove(Moment::now());
+            self.publish(&mut tracked);
+        }
+        let polls = match config.cadence {
+            Cadence::Every(interval) => Some(interval),
+            Cadence::Cron(_) => None,
+        };
+        tracked.tracker.sight.interval = config.sample_interval.or(config.activity_interval).or(polls);
+        drop(tracked);
+        shared
+    }
+
+    /// Follows a new set of targets, each given with the poolers in front of it.
+    pub fn link_trackers(&self, targets: &[(&Arc<Target>, Vec<&Arc<Target>>)]) {
+        let mut links = HashMap::<&str, Vec<Weak<Target>>>::new();
+        for (database, poolers) in targets.iter().filter(|(it, _)| it.config.activity_interval.is_some()) {
+            for pooler in poolers {
+                links.entry(&database.config.name).or_default().push(Arc::downgrade(pooler));
+                links.entry(&pooler.config.name).or_default().push(Arc::downgrade(database));
+            }
+        }
+        let names: HashSet<_> = targets.iter().map(|(target, _)| &target.config.name).collect();
+        lock(&self.trackers.by_name).retain(|name, tracked| {
+            let mut tracked = lock(tracked);
+            tracked.linked = links.remove(name.as_str()).unwrap_or_default();
+            if !names.contains(name) {
+                tracked.tracker.remove(Moment::now());
+                self.publish(&mut tracked);
+            }
+            names.contains(name)
+        });
+    }
+
+    /// Ends every open incident at its last sighting.
+    pub fn stop_trackers(&self) {
+        for tracked in lock(&self.trackers.by_name).values() {
+            let mut tracked = lock(tracked);
+            tracked.tracker.stop(Moment::now());
+            self.publish(&mut tracked);
+        }
+    }
+
+    /// Passes on what a tracker has to tell. Its lock is held, so that saves keep their order.
+    pub(super) fn publish(&self, tracked: &mut Tracked) {
+        for event in tracked.tracker.take_events() {
+            let name = &tracked.config.name;
+            match event {
+                Event::Changed { incident, mut timeline } => {
+                    super::stalls::add_database_activities(tracked, &incident, &mut timeline);
+                    if incident.ended.is_some() {
+                        tracked.closed.retain(|it| it.id != incident.id);
+                        tracked.closed.push_front(incident);
+                        tracked.closed.truncate(100);
+                    }
+                }
+                Event::Found { id, finding } => log_finding(name, id, &finding, None),
+                Event::Ended(incident) => log_end(&incident, None),
+                Event::InSight { at } => tracing::debug!(target = name, ?at, "in sight"),
+                Event::OutOfSight { last_seen, why } => {
+                    tracing::debug!(target = name, ?last_seen, ?why, "out of sight")
+                }
+            }
+            self.next_generation();
+        }
+    }
+}
+
+impl Tracked {
+    pub(super) fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    /// The open incidents and the last that ended.
+    pub fn all(&self) -> Vec<Incident> {
+        let open = self.tracker.open_incidents().into_iter().map(|open| open.incident);
+        open.chain(self.closed.iter().cloned()).collect()
+    }
+}
+
+fn watch_the_same(a: &TargetConfig, b: &TargetConfig) -> bool {
+    let (one, other) = (&a.endpoint, &b.endpoint);
+    (one.kind, &one.host, one.port, one.address) == (other.kind, &other.host, other.port, other.address)
+        && a.activity_interval.is_some() == b.activity_interval.is_some()
+}
