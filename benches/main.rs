@@ -5,6 +5,9 @@
 #[path = "../tests/integration/support/mod.rs"]
 mod support;
 
+#[path = "../tests/integration/diagnose/loads/mod.rs"]
+mod loads;
+
 mod report;
 mod rig;
 mod scenarios;
@@ -15,11 +18,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use report::{Report, Row};
 use rig::Scale;
-use scenarios::{clients, cost, failing, fleet, sampler, scrapes, soak};
+use scenarios::{accuracy, clients, cost, failing, fleet, sampler, scrapes, soak};
 
 type Scenario = (&'static str, fn(Scale) -> Vec<Row>);
 
-const BENCHMARKS: [Scenario; 12] = [
+const BENCHMARKS: [Scenario; 13] = [
     ("first", scrapes::first),
     ("repeated", scrapes::repeated),
     ("throughput", scrapes::throughput),
@@ -32,6 +35,7 @@ const BENCHMARKS: [Scenario; 12] = [
     ("failing", failing::half),
     ("queues", sampler::queues),
     ("overhead", sampler::overhead),
+    ("accuracy", accuracy::run),
 ];
 /// Runs only when named.
 const SOAK: Scenario = ("soak", soak::run);

@@ -1,5 +1,6 @@
 //! Each public function starts what it needs, measures, and returns its rows.
 
+pub mod accuracy;
 pub mod clients;
 pub mod cost;
 pub mod failing;

@@ -39,6 +39,7 @@ pub struct PostgresBuilder {
     dir: Dir,
     settings: String,
     hba: String,
+    own_pids: bool,
 }
 
 impl Postgres {
@@ -47,7 +48,7 @@ impl Postgres {
     }
 
     pub fn builder() -> PostgresBuilder {
-        PostgresBuilder { dir: Dir::create(), settings: SETTINGS.into(), hba: String::new() }
+        PostgresBuilder { dir: Dir::create(), settings: SETTINGS.into(), hba: String::new(), own_pids: false }
     }
 
     /// The DSN of `monitor` on `shop`.
@@ -93,6 +94,11 @@ impl PostgresBuilder {
         self
     }
 
+    /// Its pids count from 1, as in a container. It needs user namespaces, and takes no signals.
+    pub fn own_pids(self) -> Self {
+        Self { own_pids: true, ..self }
+    }
+
     pub fn tls(self, identity: &Identity) -> Self {
         let cert = self.dir.write("server.crt", &identity.cert_pem);
         let key = self.dir.write("server.key", &identity.key_pem);
@@ -121,7 +127,13 @@ impl PostgresBuilder {
         let args =
             vec![format!("-D{}/data", dir.display()), format!("-k{}", dir.display()), format!("-p{port}")];
         let ready = "ready to accept connections";
-        let launch = Launch { program, args, ready, stop: Signal::INT, discard: Signal::QUIT };
+        let launch = if self.own_pids {
+            let unshare = ["--map-current-user", "--pid", "--ipc", "--kill-child", program.to_str().unwrap()];
+            let args = unshare.map(String::from).into_iter().chain(args).collect();
+            Launch { program: "unshare".into(), args, ready, stop: Signal::KILL, discard: Signal::KILL }
+        } else {
+            Launch { program, args, ready, stop: Signal::INT, discard: Signal::QUIT }
+        };
         Postgres { server: Server::launch(port, dir, launch) }
     }
 }
