@@ -12,18 +12,19 @@ use crate::fleet::reload::{self, Version};
 use crate::fleet::{Fleet, Mode, Shard};
 use crate::http::{Routes, listen, web};
 use crate::inspect::diagnose::capture;
-use crate::mcp;
+use crate::{base_url, history, mcp};
 
 pub struct Web {
     pub addresses: Vec<String>,
     /// Takes systemd's sockets in place of `addresses`.
     pub systemd_socket: bool,
     pub metrics_path: String,
+    pub external_url: Option<String>,
     pub config_file: Option<PathBuf>,
 }
 
 /// Serves until SIGTERM or SIGINT. An error is one of start-up.
-pub async fn serve(inputs: &Inputs, shard: Shard, web: Web) -> Result<(), String> {
+pub async fn serve(inputs: &Inputs, shard: Shard, web: Web, storage: &history::Flags) -> Result<(), String> {
     let stopped = termination().map_err(text)?;
     let hangups = signal(SignalKind::hangup()).map_err(text)?;
     let version = Version::of(inputs.file.as_deref()).await;
@@ -41,7 +42,11 @@ pub async fn serve(inputs: &Inputs, shard: Shard, web: Web) -> Result<(), String
                 .map_err(|error| format!("cannot listen on {address}: {error}; {cure}"))?,
         );
     }
-    let fleet = Fleet::start(config, shard, Mode::Scheduled);
+    // With a handler, a limit on file size fails the history's write and doesn't end the process.
+    let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw())).map_err(text)?;
+    let fleet = Fleet::start_with(config, shard, Mode::Scheduled, storage.open().await?);
+    let address = listeners.first().and_then(|listener| listener.local_addr().ok());
+    let links = base_url::follow(&fleet, web.external_url, address, web_config.subscribe());
     let routes =
         Arc::new(Routes::new(fleet.clone(), web.metrics_path, web_config.subscribe()).map_err(text)?);
     for listener in &listeners {
@@ -52,6 +57,7 @@ pub async fn serve(inputs: &Inputs, shard: Shard, web: Web) -> Result<(), String
     tokio::select! {
         () = reload::follow(&fleet, inputs, version, hangups) => {}
         () = web_config.follow() => {}
+        () = links => {}
         () = capture::run(&fleet) => {}
         () = stopped => tracing::info!("stopping"),
     }

@@ -10,7 +10,7 @@ use crate::config::Inputs;
 use crate::fleet::{Shard, reload};
 use crate::http::{FIXED_PATHS, web};
 use crate::inspect::diagnose;
-use crate::{app, check, healthy, logging};
+use crate::{app, base_url, check, healthy, history, logging};
 
 const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -50,6 +50,13 @@ struct Cli {
     /// Where to serve the metrics
     #[arg(long = "web.telemetry-path", value_name = "PATH", default_value = "/metrics", value_parser = metrics_path)]
     telemetry_path: String,
+
+    /// The base of links in results, logs and alerts, with any path prefix
+    #[arg(long = "web.external-url", global = true, value_name = "URL", value_parser = base_url::parse)]
+    external_url: Option<String>,
+
+    #[command(flatten)]
+    storage: history::Flags,
 
     /// TLS, basic auth, headers and a rate limit, in the format that Prometheus exporters share
     #[arg(long = "web.config.file", global = true, value_name = "FILE")]
@@ -196,9 +203,10 @@ async fn run(cli: Cli) -> Result<bool, String> {
                 addresses: cli.listen_address,
                 systemd_socket: cli.systemd_socket,
                 metrics_path: cli.telemetry_path,
+                external_url: cli.external_url,
                 config_file: web_config_file,
             };
-            app::serve(&inputs, cli.shard.unwrap_or_default(), web).await.map(|()| true)
+            app::serve(&inputs, cli.shard.unwrap_or_default(), web, &cli.storage).await.map(|()| true)
         }
         Some(Command::Check { offline, .. }) => {
             web::Watcher::load(web_config_file).await?;

@@ -1,6 +1,7 @@
 //! poolscope tells operators who is waiting for a database connection, and why.
 
 mod app;
+mod base_url;
 mod check;
 pub mod cli;
 mod config;
@@ -9,6 +10,7 @@ mod diagnose;
 mod explain;
 mod fleet;
 mod healthy;
+mod history;
 mod http;
 mod incidents;
 mod inspect;

@@ -17,6 +17,7 @@ use self::discovery::Discovery;
 pub use self::roster::{Entry, Roster};
 pub use self::shard::Shard;
 use crate::config::{Cadence, Config, TargetConfig};
+use crate::history::History;
 use crate::worker::{Shared, Target};
 
 /// New targets start this far apart, or closer if they would not fit in their interval or `MAX_SPREAD`.
@@ -43,6 +44,10 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn start(config: Config, shard: Shard, mode: Mode) -> Arc<Self> {
+        Self::start_with(config, shard, mode, History::default())
+    }
+
+    pub fn start_with(config: Config, shard: Shard, mode: Mode, history: History) -> Arc<Self> {
         let empty = Roster {
             config: Arc::default(),
             shard,
@@ -54,7 +59,7 @@ impl Fleet {
         };
         let fleet = Arc::new(Self {
             mode,
-            shared: Arc::default(),
+            shared: Arc::new(Shared::new(history)),
             roster: watch::Sender::new(Arc::new(empty)),
             discoveries: Mutex::default(),
             discovered: Arc::default(),
@@ -87,6 +92,7 @@ impl Fleet {
         self.shared.stop_trackers();
         self.workers.close();
         self.workers.wait().await;
+        self.shared.history.close().await;
     }
 
     fn turn(&self) -> MutexGuard<'_, HashMap<String, Discovery>> {

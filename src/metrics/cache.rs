@@ -158,6 +158,7 @@ impl Builder {
         let daemon = (!matches!(scope, Scope::Target(_))).then(|| Daemon {
             process: process::own(),
             tasks: self.runtime.metrics().num_alive_tasks(),
+            storage: self.fleet.shared.history.health(),
             roster,
         });
         Scrape { daemon, views }

@@ -56,6 +56,7 @@ pub struct Daemon {
     pub roster: Arc<Roster>,
     pub process: Process,
     pub tasks: usize,
+    pub storage: crate::history::Health,
 }
 
 /// One target, as one scrape sees it.

@@ -94,6 +94,9 @@ pub struct Finding {
     /// incident keeps one finding for each cause and culprit.
     #[serde(skip)]
     pub culprit: Option<String>,
+    /// The database target whose statements it shows. They are hidden once that target opts out.
+    #[serde(skip)]
+    pub statements_from: Option<String>,
 }
 
 impl Finding {

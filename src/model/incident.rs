@@ -1,5 +1,6 @@
 //! A stall, as it is tracked, stored and shown.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -31,12 +32,42 @@ pub struct Incident {
     pub findings: Vec<KeptFinding>,
 }
 
+impl Incident {
+    /// How long it lasted, or has lasted so far.
+    pub fn seconds(&self) -> f64 {
+        self.ended.unwrap_or(self.last_seen).duration_since(self.started).unwrap_or_default().as_secs_f64()
+    }
+
+    /// Of the findings with its cause, the one that the most clients waited for.
+    pub fn worst(&self) -> Option<&KeptFinding> {
+        self.findings.iter().min_by_key(|kept| kept.rank(self.cause))
+    }
+
+    /// Keeps the `most` worst findings, in the order found.
+    pub fn keep_worst(&mut self, most: usize) {
+        if self.findings.len() > most {
+            self.findings.sort_by_key(|kept| kept.rank(self.cause));
+            self.findings.truncate(most);
+            self.findings.sort_by_key(|kept| kept.first_seen);
+        }
+    }
+}
+
 /// What stalls, on a target.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Place {
     Pool(PoolKey),
     /// The whole pooler or database server.
     Target,
+}
+
+impl Place {
+    pub fn pool(&self) -> Option<&PoolKey> {
+        match self {
+            Self::Pool(key) => Some(key),
+            Self::Target => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,6 +78,13 @@ pub struct KeptFinding {
     pub finding: Arc<Finding>,
     /// Left out where incidents are only listed.
     pub evidence: Option<Evidence>,
+}
+
+impl KeptFinding {
+    /// Lower is worse, in an incident with this cause.
+    fn rank(&self, cause: Cause) -> (bool, Reverse<u64>) {
+        (self.finding.cause != cause, Reverse(self.finding.waiting_clients))
+    }
 }
 
 /// The recording that a finding was made from, as JSON.

@@ -8,11 +8,13 @@ use tokio_cron_scheduler::JobScheduler;
 
 use super::trackers::Trackers;
 use crate::descriptors::Descriptors;
+use crate::history::History;
 use crate::source;
 
 #[derive(Default)]
 pub struct Shared {
     pub descriptors: Descriptors,
+    pub history: History,
     pub(super) sources: Arc<source::Shared>,
     /// Started for the first target that has a `schedule`.
     pub(super) cron: OnceCell<JobScheduler>,
@@ -23,6 +25,10 @@ pub struct Shared {
 }
 
 impl Shared {
+    pub fn new(history: History) -> Self {
+        Self { history, ..Self::default() }
+    }
+
     /// Grows whenever anything changes that a scrape shows.
     pub fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)

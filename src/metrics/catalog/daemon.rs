@@ -22,6 +22,19 @@ pub const FAMILIES: &[Family] = &[
         "When the config in force was read.",
         |daemon, out| out.put(&[], timestamp(daemon.roster.loaded)),
     ),
+    own("poolscope_storage_bytes", "The history's size, with its write-ahead log.", |daemon, out| {
+        out.put(&[], daemon.storage.bytes);
+    }),
+    Family {
+        kind: Type::Counter,
+        ..own(
+            "poolscope_storage_errors_total",
+            "Failed writes of the history, and seconds that one hung.",
+            |daemon, out| {
+                out.put(&[], daemon.storage.errors);
+            },
+        )
+    },
     own("poolscope_tasks", "Async tasks that are alive.", |daemon, out| out.put(&[], daemon.tasks as u64)),
     Family {
         kind: Type::Counter,

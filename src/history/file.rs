@@ -1,0 +1,144 @@
+//! The store's folder: its files, their permissions, and the lock that admits one daemon.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags};
+use rustix::fs::{Access, access};
+
+use super::fault::Fault;
+use super::schema;
+
+const DATABASE: &str = "history.db";
+/// SQLite's files, by what they add to the database's name.
+const SUFFIXES: [&str; 4] = ["-wal", "-shm", "-journal", ""];
+const LOCK: &str = "history.lock";
+const OWNER_ONLY: u32 = 0o600;
+const BUSY_WAIT: Duration = Duration::from_secs(1);
+/// A larger file would delay the start. Damage in it is found when it is met.
+const CHECKED_BYTES: u64 = 16 << 20;
+
+pub fn path(folder: &Path) -> PathBuf {
+    folder.join(DATABASE)
+}
+
+fn size(folder: &Path, suffix: &str) -> u64 {
+    fs::metadata(folder.join(format!("{DATABASE}{suffix}"))).map_or(0, |it| it.len())
+}
+
+pub fn bytes(folder: &Path) -> u64 {
+    SUFFIXES.iter().map(|suffix| size(folder, suffix)).sum()
+}
+
+pub fn log_bytes(folder: &Path) -> u64 {
+    size(folder, "-wal")
+}
+
+pub fn is_missing(folder: &Path) -> bool {
+    path(folder).try_exists().is_ok_and(|exists| !exists)
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).mode(OWNER_ONLY).open(path)
+}
+
+/// Makes the folder and its files. The folder is ours while the returned file is open.
+pub fn claim(folder: &Path) -> Result<File, Fault> {
+    let unwritable = |error: io::Error| match Fault::from(error) {
+        Fault::Refused(error) => Fault::Refused(format!(
+            "cannot write to {}: {error}; give --storage.path a folder that user {} may write to",
+            folder.display(),
+            rustix::process::geteuid().as_raw()
+        )),
+        other => other,
+    };
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
+    access(folder, Access::WRITE_OK).map_err(|error| unwritable(error.into()))?;
+    let lock = create(&folder.join(LOCK)).map_err(unwritable)?;
+    // A reader holds the lock for a moment, and so may a daemon that was just killed.
+    for tries_left in (0..20).rev() {
+        match lock.try_lock() {
+            Ok(()) => break,
+            Err(TryLockError::Error(error)) => return Err(unwritable(error)),
+            Err(TryLockError::WouldBlock) if tries_left > 0 => std::thread::sleep(BUSY_WAIT / 20),
+            Err(TryLockError::WouldBlock) => {
+                return Err(Fault::Refused(format!(
+                    "{} is in use by another poolscope; give each daemon a --storage.path of its own",
+                    folder.display()
+                )));
+            }
+        }
+    }
+    create(&path(folder)).map_err(unwritable)?;
+    // SQLite gives new files the database's mode. A restore or Kubernetes' fsGroup may have widened old ones.
+    for name in SUFFIXES.map(|suffix| format!("{DATABASE}{suffix}")).into_iter().chain([LOCK.into()]) {
+        let _ = fs::set_permissions(folder.join(name), Permissions::from_mode(OWNER_ONLY));
+    }
+    Ok(lock)
+}
+
+/// Whether a daemon has claimed the folder.
+pub fn in_use(folder: &Path) -> bool {
+    File::open(folder.join(LOCK))
+        .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+fn connect(folder: &Path, flags: OpenFlags) -> Result<Connection, Fault> {
+    // A relative path that begins with `file:` would be taken for a URI.
+    let db = Connection::open_with_flags(Path::new(".").join(path(folder)), flags)?;
+    db.busy_timeout(BUSY_WAIT)?;
+    // A file that is refused or set aside stays as it was found.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    db.execute_batch("PRAGMA temp_store = MEMORY")?;
+    Ok(db)
+}
+
+pub fn open_to_write(folder: &Path) -> Result<Connection, Fault> {
+    let db = connect(folder, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    schema::format(&db, &path(folder))?;
+    if bytes(folder) <= CHECKED_BYTES {
+        let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict != "ok" {
+            return Err(Fault::Damaged(verdict));
+        }
+    }
+    // Early checkpoints keep a calm store's log small.
+    db.execute_batch(
+        "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+         PRAGMA wal_autocheckpoint = 32; PRAGMA journal_size_limit = 163840",
+    )?;
+    Ok(db)
+}
+
+pub fn open_to_read(folder: &Path) -> Result<Connection, Fault> {
+    let path = path(folder);
+    let empty = || Fault::Passing(format!("there is none in {}", folder.display()));
+    if is_missing(folder) {
+        return Err(empty());
+    }
+    access(&path, Access::READ_OK).map_err(|error| {
+        Fault::Refused(format!("cannot read {}: {error}; run this as the daemon's user", path.display()))
+    })?;
+    let db = connect(folder, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    match schema::format(&db, &path)? {
+        0 => Err(empty()),
+        _ => Ok(db),
+    }
+}
+
+/// Renames a damaged store's files, and returns the database's new path.
+pub fn set_aside(folder: &Path) -> io::Result<PathBuf> {
+    let aside = format!("{DATABASE}.damaged-{}", super::now());
+    for suffix in SUFFIXES {
+        match fs::rename(folder.join(format!("{DATABASE}{suffix}")), folder.join(format!("{aside}{suffix}")))
+        {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(folder.join(aside))
+}

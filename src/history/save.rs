@@ -1,0 +1,110 @@
+//! An incident as rows.
+
+use std::io::Write;
+
+use flate2::write::ZlibEncoder;
+use flate2::{Compress, Compression};
+use rusqlite::{Connection, params};
+
+use super::millis;
+use crate::model::{Cause, Evidence, Incident, KeptFinding, TimelinePoint};
+
+/// One compressor for all evidence, since glibc doesn't reuse the freed state of one for the next.
+#[derive(Default)]
+pub struct Gzip(Option<ZlibEncoder<Vec<u8>>>);
+
+impl Gzip {
+    pub fn pack(&mut self, evidence: &Evidence) -> Option<Vec<u8>> {
+        let new =
+            || ZlibEncoder::new_with_compress(Vec::new(), Compress::new_gzip(Compression::default(), 15));
+        let encoder = self.0.get_or_insert_with(new);
+        let written = encoder.write_all(evidence.0.as_bytes());
+        written.and(encoder.reset(Vec::new())).ok()
+    }
+}
+
+/// SQLite would take NaN for null.
+fn finite(number: f64) -> f64 {
+    if number.is_finite() { number } else { 0.0 }
+}
+
+pub fn incident(db: &Connection, incident: &Incident) -> rusqlite::Result<()> {
+    let pool = incident.place.pool();
+    let mut upsert = db.prepare_cached(
+        "INSERT INTO incidents VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+         ON CONFLICT (connection, id) DO UPDATE SET started = ?5, last_seen = ?6, ended = ?7, end_unseen = ?8,
+            peak_waiting = ?9, longest_wait_s = ?10, waited_s = ?11, cause = ?12
+         RETURNING key",
+    )?;
+    let values = params![
+        incident.connection,
+        incident.id as i64,
+        pool.map(|pool| &pool.database),
+        pool.map(|pool| &pool.user),
+        millis(incident.started),
+        millis(incident.last_seen),
+        incident.ended.map(millis),
+        incident.end_unseen,
+        incident.peak_waiting as i64,
+        finite(incident.longest_wait_seconds),
+        finite(incident.waited_seconds),
+        incident.cause.as_str(),
+    ];
+    let key: i64 = upsert.query_row(values, |row| row.get(0))?;
+    if incident.findings.iter().all(|kept| kept.finding.cause != Cause::Unknown) {
+        db.prepare_cached("DELETE FROM findings WHERE incident = ?1 AND cause = 'unknown'")?
+            .execute([key])?;
+    }
+    Ok(())
+}
+
+/// Does nothing if the incident has been dropped meanwhile, as does [`points`].
+pub fn finding(
+    db: &Connection,
+    incident: &Incident,
+    kept: &KeptFinding,
+    json: &str,
+    evidence: Option<&[u8]>,
+) -> rusqlite::Result<()> {
+    let mut upsert = db.prepare_cached(
+        "INSERT INTO findings SELECT key, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10 FROM incidents WHERE connection = ?1 AND id = ?2
+         ON CONFLICT DO UPDATE SET last_seen = ?6, waiting = ?7, statements_from = ?8, finding = ?9,
+            evidence = coalesce(?10, evidence)",
+    )?;
+    let values = params![
+        incident.connection,
+        incident.id as i64,
+        millis(kept.first_seen),
+        kept.finding.cause.as_str(),
+        kept.finding.culprit.as_deref().unwrap_or_default(),
+        millis(kept.last_seen),
+        kept.finding.waiting_clients as i64,
+        kept.finding.statements_from,
+        json,
+        evidence,
+    ];
+    upsert.execute(values).map(drop)
+}
+
+pub fn points(db: &Connection, incident: &Incident, points: &[&TimelinePoint]) -> rusqlite::Result<()> {
+    let mut replace = db.prepare_cached(
+        "REPLACE INTO timeline SELECT key, ?3, ?4, ?5, ?6, ?7 FROM incidents WHERE connection = ?1 AND id = ?2",
+    )?;
+    for point in points {
+        replace.execute(params![
+            incident.connection,
+            incident.id as i64,
+            point.at,
+            point.waiting as i64,
+            (point.longest_wait_seconds * 1e3).round() as i64,
+            point.busy.map(|busy| busy as i64),
+            point.activities.as_ref().and_then(|activities| serde_json::to_string(activities).ok()),
+        ])?;
+    }
+    Ok(())
+}
+
+/// Ends the incidents that a killed daemon left open.
+pub fn end_abandoned(db: &Connection) -> rusqlite::Result<()> {
+    db.execute("UPDATE incidents SET ended = last_seen, end_unseen = 1 WHERE ended IS NULL", []).map(drop)
+}

@@ -1,0 +1,39 @@
+//! The format's version, and the steps from each version to the next.
+
+use std::path::Path;
+
+use rusqlite::Connection;
+
+use super::fault::Fault;
+
+/// Step N leads from format N to N + 1. A released step never changes: a new format adds one.
+const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const FORMAT: u32 = MIGRATIONS.len() as u32;
+
+fn version(db: &Connection) -> rusqlite::Result<u32> {
+    db.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0)).map(|version| version as u32)
+}
+
+/// The file's format, which is 0 for an empty one.
+pub fn format(db: &Connection, path: &Path) -> Result<u32, Fault> {
+    match version(db)? {
+        found if found > FORMAT => Err(Fault::Refused(format!(
+            "{} has format {found}, which is newer than this poolscope's format {FORMAT}; upgrade poolscope, or \
+             give another --storage.path",
+            path.display()
+        ))),
+        found => Ok(found),
+    }
+}
+
+pub fn migrate(db: &Connection) -> rusqlite::Result<()> {
+    let found = version(db)?;
+    for (step, format) in MIGRATIONS.iter().zip(1u32..).filter(|(_, format)| *format > found) {
+        db.execute_batch(step)?;
+        db.pragma_update(None, "user_version", format)?;
+    }
+    if found == 0 {
+        db.execute("INSERT INTO store VALUES (?1, 0, 0, 0, NULL)", [super::now()])?;
+    }
+    Ok(())
+}
