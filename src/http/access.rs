@@ -18,12 +18,27 @@ const CURE: &str = "To call from elsewhere or through a proxy, set mcp.token_fil
     `Authorization: Bearer TOKEN`.";
 const FOREIGN_ORIGIN: &str = "A page of another Origin may not call this route, even with a token. Send no \
     Origin header, or one that matches Host; a proxy must pass Host on unchanged.";
+const SEND_THE_TOKEN: &str = "This route is private: send `Authorization: Bearer TOKEN`, or in a browser give \
+    the token as the password. A user of the web config file may log in too.";
+const WRONG_TOKEN: &str = "The token or password that was sent is wrong, or has been replaced. In a browser, \
+    the token goes in the password field, with any user name.";
 
 pub enum Denial {
-    /// 401: a credential is needed.
-    Unknown,
+    /// 401, as is the next.
+    NoCredential,
+    WrongCredential,
     /// 403, with the cause and the cure.
     Forbidden(String),
+}
+
+impl Denial {
+    pub fn message(&self) -> &str {
+        match self {
+            Self::NoCredential => SEND_THE_TOKEN,
+            Self::WrongCredential => WRONG_TOKEN,
+            Self::Forbidden(cause) => cause,
+        }
+    }
 }
 
 pub async fn check(
@@ -40,7 +55,8 @@ pub async fn check(
             .map_err(|cause| Denial::Forbidden(format!("This route is private, and {cause}. {CURE}"))),
         (Some(token), _) if bears(headers, token).await => Ok(()),
         (_, Some(users)) if users.admit(headers).await => Ok(()),
-        _ => Err(Denial::Unknown),
+        _ if headers.contains_key(AUTHORIZATION) => Err(Denial::WrongCredential),
+        _ => Err(Denial::NoCredential),
     }
 }
 

@@ -1,7 +1,6 @@
 //! The HTTP routes.
 
 mod access;
-mod landing;
 pub mod listen;
 mod page;
 mod reply;
@@ -28,6 +27,7 @@ use tokio::time::{Instant, timeout};
 
 use self::access::Denial;
 use self::listen::SEND_WITHIN;
+use self::page::{Frame, Parameters, Route};
 use self::reply::Response;
 use self::web::{BASIC_CHALLENGE, WebConfig};
 use crate::fleet::Fleet;
@@ -42,7 +42,6 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 const SMALL_BODY_BYTES: usize = 16 << 10;
 const LARGE_BODIES_AT_ONCE: usize = 4;
 const READY_WITHIN: Duration = Duration::from_secs(30);
-const SEND_THE_TOKEN: &str = "This route is private: send `Authorization: Bearer TOKEN`, or in a browser give the token as the password. A user of the web config file may log in too.";
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -88,9 +87,13 @@ impl Routes {
     /// `certified` tells of an accepted client certificate.
     async fn respond(&self, request: Request<Incoming>, peer: IpAddr, certified: bool) -> Response {
         let (web, (request, body)) = (self.web(), request.into_parts());
-        let mut response = match web.refusal(&request, certified).await {
+        let path = request.uri.path();
+        // The metrics may have been given a page's path.
+        let page = Route::parse(path).filter(|_| path != self.metrics_path);
+        let private = path == "/mcp" || page.as_ref().is_some_and(Route::is_private);
+        let mut response = match web.refusal(&request, certified, private).await {
             Some(refusal) => refusal,
-            None => self.route(request, body, peer).await,
+            None => self.route(request, body, peer, page).await,
         };
         for (name, value) in &web.headers {
             // A browser enforces every policy that it is sent, so the page keeps its own too.
@@ -102,13 +105,13 @@ impl Routes {
         response
     }
 
-    async fn route(&self, request: Parts, body: Incoming, peer: IpAddr) -> Response {
+    async fn route(&self, request: Parts, body: Incoming, peer: IpAddr, page: Option<Route>) -> Response {
         if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
             return too_large();
         }
         match request.uri.path() {
             "/mcp" => Box::pin(self.mcp(request, body, peer)).await,
-            path if path != self.metrics_path && !FIXED_PATHS.contains(&path) => {
+            path if page.is_none() && path != self.metrics_path && !FIXED_PATHS.contains(&path) => {
                 reply::text(StatusCode::NOT_FOUND, "There is no such route. / lists them.")
             }
             _ if !matches!(request.method, Method::GET | Method::HEAD) => {
@@ -117,8 +120,10 @@ impl Routes {
             "/-/healthy" => reply::text(StatusCode::OK, "Healthy."),
             "/-/ready" => self.ready(),
             "/sd" => scrape::discovery(&request, &*self.fleet.complete_roster().await, &self.metrics_path),
-            "/" => Box::pin(self.page(&request, peer)).await,
-            _ => scrape::metrics(&request, &self.fleet, &self.cache).await,
+            _ => match page {
+                Some(route) => Box::pin(self.page(&route, &request, peer)).await,
+                None => scrape::metrics(&request, &self.fleet, &self.cache).await,
+            },
         }
     }
 
@@ -139,28 +144,24 @@ impl Routes {
         access::check(&request.headers, peer, roster.config.mcp_token.as_ref(), web.users.as_ref()).await
     }
 
-    async fn page(&self, request: &Parts, peer: IpAddr) -> Response {
-        let landing =
-            |status, notice| reply::body(status, reply::HTML, landing::page(&self.metrics_path, notice));
-        match self.private(request, peer).await {
-            Ok(()) => page::respond(&self.fleet.roster(), request.uri.query(), &self.metrics_path).await,
-            Err(Denial::Forbidden(cause)) => landing(StatusCode::OK, &cause),
-            // The challenge makes a browser ask for the token.
-            Err(Denial::Unknown) => {
-                let response = landing(StatusCode::UNAUTHORIZED, SEND_THE_TOKEN);
-                reply::with(response, WWW_AUTHENTICATE, BASIC_CHALLENGE)
-            }
+    async fn page(&self, route: &Route, request: &Parts, peer: IpAddr) -> Response {
+        let frame = Frame { route, metrics_path: &self.metrics_path };
+        if route.is_private()
+            && let Err(denial) = self.private(request, peer).await
+        {
+            return page::denied::respond(&frame, &denial, &request.headers);
         }
+        page::respond(&frame, &self.fleet, Parameters(request.uri.query().unwrap_or_default())).await
     }
 
     async fn mcp(&self, request: Parts, body: Incoming, peer: IpAddr) -> Response {
         match self.private(&request, peer).await {
             Ok(()) => {}
             Err(Denial::Forbidden(cause)) => return reply::text(StatusCode::FORBIDDEN, cause),
-            Err(Denial::Unknown) => {
+            Err(denial) => {
                 let has_token = self.fleet.roster().config.mcp_token.is_some();
                 let challenge = if has_token { "Bearer realm=\"poolscope\"" } else { BASIC_CHALLENGE };
-                let response = reply::text(StatusCode::UNAUTHORIZED, SEND_THE_TOKEN);
+                let response = reply::text(StatusCode::UNAUTHORIZED, denial.message());
                 return reply::with(response, WWW_AUTHENTICATE, challenge);
             }
         }

@@ -1,26 +1,36 @@
-//! The pieces that the page's sections share.
+//! The small pieces that pages share. maud escapes every value.
 
-use std::fmt::Write;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use chrono::{DateTime, Utc};
-use maud::{Markup, html};
+use maud::{Markup, Render, html};
 
-use super::pools::{Chart, SLOTS};
+use crate::explain::words;
 pub use crate::explain::words::printable as text;
-use crate::explain::words::{self, PARTY_COLUMNS};
-use crate::model::Finding;
-use crate::model::{Moment, PoolKey};
+use crate::model::{Activity, Cause, Incident, Place, PoolKey};
 
-pub fn clock(moment: Moment) -> String {
-    DateTime::<Utc>::from(moment.wall).format("%H:%M:%S").to_string()
+pub fn clock(time: SystemTime) -> String {
+    DateTime::<Utc>::from(time).format("%H:%M:%S").to_string()
 }
 
-pub fn day_and_clock(moment: Moment) -> String {
-    DateTime::<Utc>::from(moment.wall).format("%-d %b %H:%M:%S").to_string()
+/// Its tooltip gives the reader's own time.
+pub fn day_and_clock(time: SystemTime) -> Markup {
+    let time = DateTime::<Utc>::from(time);
+    html! { time datetime=(time.format("%Y-%m-%dT%H:%M:%SZ")) { (time.format("%-d %b %H:%M:%S")) } }
 }
 
-pub fn ago(moment: Moment) -> String {
-    match moment.age_seconds() {
+pub fn unix_seconds(time: SystemTime) -> i64 {
+    DateTime::<Utc>::from(time).timestamp()
+}
+
+/// `None` for what is no time between 1970 and 5000 or so. Prometheus writes a large number with an exponent.
+pub fn from_unix_seconds(text: &str) -> Option<SystemTime> {
+    let seconds = text.trim().parse().ok().filter(|seconds| (0.0..1e11).contains(seconds))?;
+    Some(UNIX_EPOCH + Duration::from_secs_f64(seconds))
+}
+
+pub fn ago(time: SystemTime) -> String {
+    match time.elapsed().unwrap_or_default().as_secs_f64() {
         seconds @ ..10.0 => format!("{seconds:.0} s ago"),
         seconds => format!("{} ago", words::duration(seconds)),
     }
@@ -30,8 +40,42 @@ pub fn number(value: Option<u64>) -> String {
     value.map_or_else(|| "–".to_owned(), |value| value.to_string())
 }
 
+pub fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.005 { "<1%".into() } else { format!("{:.0}%", share * 100.0) }
+}
+
+/// A name that someone else chose. It can't reorder the text around it.
+pub fn name(name: &str) -> Markup {
+    html! { bdi { (text(&words::clip(name))) } }
+}
+
 pub fn pool_name(key: &PoolKey) -> Markup {
-    html! { bdi { (text(&key.database)) } span.faint { "/" } bdi { (text(&key.user)) } }
+    html! { (name(&key.database)) span.faint { "/" } (name(&key.user)) }
+}
+
+pub fn place(incident: &Incident) -> Markup {
+    html! {
+        @if let Place::Pool(key) = &incident.place { (pool_name(key)) span.faint { " on " } }
+        (name(&incident.connection))
+    }
+}
+
+/// One figure in a row of `.tiles`.
+pub fn tile(label: &str, value: impl Render, bad: bool) -> Markup {
+    html! { div.card { small { (label) } b.bad[bad] { (value) } } }
+}
+
+pub fn cause(cause: Cause, open: bool) -> Markup {
+    html! { span.cause.bad[open] { (cause.as_str()) } }
+}
+
+pub fn activity_name(activity: Activity) -> &'static str {
+    match activity {
+        Activity::Cpu => "CPU",
+        Activity::Io => "I/O",
+        Activity::IdleInTransaction => "idle in transaction",
+        other => other.as_str(),
+    }
 }
 
 pub fn meter(used: Option<u64>, size: Option<u64>) -> Markup {
@@ -47,31 +91,6 @@ pub fn meter(used: Option<u64>, size: Option<u64>) -> Markup {
     }
 }
 
-/// Bars for the queue, over a line that breaks where there was no sample.
-pub fn chart(chart: &Chart) -> Markup {
-    let peak = chart.iter().flatten().copied().max().unwrap_or(0);
-    let (mut seen, mut bars, mut x) = (String::new(), String::new(), 0);
-    for run in chart.chunk_by(|a, b| a == b) {
-        let width = run.len();
-        if let Some(waiting) = run[0] {
-            let _ = write!(seen, "M{x} 25h{width}v1h-{width}z");
-            if waiting > 0 {
-                let height = (waiting.saturating_mul(25) / peak).max(2);
-                let _ = write!(bars, "M{x} 25v-{height}h{width}v{height}z");
-            }
-        }
-        x += width;
-    }
-    html! {
-        svg.chart viewBox={ "0 0 " (SLOTS) " 26" } preserveAspectRatio="none" role="img"
-            aria-label={ "at most " (peak) " waiting in the last 5 minutes" } {
-            path.seen d=(seen) {}
-            path.queue d=(bars) {}
-        }
-        @if peak > 0 { small { "peak " (peak) } }
-    }
-}
-
 /// Sets what stands between backticks as code.
 pub fn with_code(sentence: &str) -> Markup {
     html! { @for (index, part) in text(sentence).split('`').enumerate() {
@@ -79,45 +98,8 @@ pub fn with_code(sentence: &str) -> Markup {
     } }
 }
 
-/// `observed` is given for a current finding.
-pub fn finding(finding: &Finding, observed: Option<Moment>) -> Markup {
-    let culprit = finding.blamed();
-    let rows: Vec<_> = (finding.connections())
-        .map(|(role, party)| {
-            (culprit.is_some_and(|it| std::ptr::eq(it, party)), words::party_cells(role, party))
-        })
-        .collect();
-    let filled = |at: &usize| rows.iter().any(|(_, cells)| !cells[*at].is_empty());
-    let columns: Vec<_> = (0..PARTY_COLUMNS.len()).filter(filled).collect();
-    html! {
-        h3 {
-            span.cause { (finding.cause.as_str()) }
-            bdi { (text(&words::place(finding))) }
-            small { "on " bdi { (text(&finding.connection)) } @if let Some(queue) = words::queue(finding) { " · " (queue) } }
-            small { @if let Some(observed) = observed { "seen " (ago(observed)) } }
-        }
-        p { (text(&finding.summary)) }
-        @if !rows.is_empty() {
-            div.scroll { table.stack {
-                thead { tr { @for &at in &columns { th { (PARTY_COLUMNS[at]) } } } }
-                tbody { @for (blamed, cells) in &rows {
-                    tr.blamed[*blamed] { @for &at in &columns {
-                        td data-label=[(at > 0).then_some(PARTY_COLUMNS[at])] { (text(&cells[at])) }
-                    } }
-                } }
-            } }
-            @if finding.connections_truncated() { small { "The diagnose tool lists more." } }
-        }
-        @if !finding.waiters.is_empty() {
-            p.waiters {
-                b { "Waiting: " }
-                @for (index, group) in finding.waiters.iter().enumerate() {
-                    @if index > 0 { ", " } bdi { (text(&words::waiters(group))) }
-                }
-                @if finding.waiters_truncated { ", and more" }
-            }
-        }
-        // A pid in old advice may be another connection's by now.
-        p { b { @if observed.is_some() { "Advice: " } @else { "Advice at the time: " } } (with_code(&finding.advice)) }
-    }
+/// Lines of code, with a button that copies them.
+pub fn copyable(code: &str) -> Markup {
+    let lines: Vec<_> = code.lines().map(text).collect();
+    html! { div.copyable { code { (lines.join("\n")) } button.copy type="button" { "Copy" } } }
 }

@@ -34,7 +34,7 @@ pub struct WebConfig {
 
 impl WebConfig {
     /// The answer to a request that may not go on. `certified` tells of an accepted client certificate.
-    pub async fn refusal(&self, request: &Parts, certified: bool) -> Option<Response> {
+    pub async fn refusal(&self, request: &Parts, certified: bool, private: bool) -> Option<Response> {
         let path = request.uri.path();
         if matches!(path, "/-/healthy" | "/-/ready") {
             return None;
@@ -50,7 +50,7 @@ impl WebConfig {
             return Some(response);
         }
         // The private routes take the token too, so they check for themselves.
-        let users = self.users.as_ref().filter(|_| !matches!(path, "/" | "/mcp"))?;
+        let users = self.users.as_ref().filter(|_| !private)?;
         if users.admit(&request.headers).await {
             return None;
         }
