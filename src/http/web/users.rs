@@ -1,7 +1,7 @@
 //! `basic_auth_users`. bcrypt is slow on purpose, so a password that has passed is remembered.
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use hyper::HeaderMap;
 use sha2::{Digest, Sha256};
@@ -14,11 +14,12 @@ use crate::http::access;
 /// bcrypt reads no further.
 const MAX_PASSWORD_BYTES: usize = 72;
 
-/// One bcrypt at a time, so that wrong passwords can't take every core.
-static TURN: Semaphore = Semaphore::const_new(1);
-
-/// Never empty.
-pub struct Users(BTreeMap<String, User>);
+pub struct Users {
+    /// Never empty.
+    by_name: BTreeMap<String, User>,
+    /// One bcrypt at a time, so that wrong passwords can't take every core.
+    turn: Arc<Semaphore>,
+}
 
 struct User {
     hash: String,
@@ -27,6 +28,10 @@ struct User {
 }
 
 impl Users {
+    fn new(by_name: BTreeMap<String, User>) -> Self {
+        Self { by_name, turn: Arc::new(Semaphore::new(1)) }
+    }
+
     pub fn read(section: Field) -> Result<Option<Self>, Problem> {
         let mut users = BTreeMap::new();
         for field in section.mapping()?.0 {
@@ -39,7 +44,7 @@ impl Users {
             }
             users.insert(field.key.to_owned(), User { hash, verified: OnceLock::new() });
         }
-        Ok((!users.is_empty()).then_some(Self(users)))
+        Ok((!users.is_empty()).then(|| Self::new(users)))
     }
 
     /// Whether the request has a user's name and password.
@@ -48,15 +53,15 @@ impl Users {
         let mut password = password.into_bytes();
         password.truncate(MAX_PASSWORD_BYTES);
         // An unknown name costs as much as a wrong password, so the time tells no names.
-        let known = self.0.get(&name);
-        let Some(user) = known.or(self.0.values().next()) else { return false };
+        let known = self.by_name.get(&name);
+        let Some(user) = known.or(self.by_name.values().next()) else { return false };
         let digest: [u8; 32] =
             Sha256::new().chain_update(&user.hash).chain_update(&password).finalize().into();
         let remembered = || known.and(user.verified.get()).is_some_and(|kept| kept.ct_eq(&digest).into());
         if remembered() {
             return true;
         }
-        let turn = TURN.acquire().await;
+        let turn = self.turn.clone().acquire_owned().await;
         if remembered() {
             return true;
         }
@@ -84,7 +89,7 @@ mod tests {
     #[tokio::test]
     async fn only_a_verified_password_gets_in_without_bcrypt() {
         let user = User { hash: bcrypt::hash("secret", 4).unwrap(), verified: OnceLock::new() };
-        let users = Users([("ada".to_owned(), user)].into());
+        let users = Users::new([("ada".to_owned(), user)].into());
         let [right, wrong, stranger] = ["ada:secret", "ada:other", "bob:secret"].map(|pair| {
             let value = format!("Basic {}", BASE64_STANDARD.encode(pair));
             HeaderMap::from_iter([(hyper::header::AUTHORIZATION, value.parse().unwrap())])
@@ -92,7 +97,7 @@ mod tests {
         assert!(users.admit(&right).await);
         assert!(!users.admit(&wrong).await && !users.admit(&stranger).await);
 
-        let _bcrypt_is_busy = TURN.acquire().await;
+        let _bcrypt_is_busy = users.turn.acquire().await;
         let at_once = [&right, &wrong, &stranger].map(|headers| users.admit(headers).now_or_never());
         assert_eq!(at_once, [Some(true), None, None]);
     }
