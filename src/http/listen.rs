@@ -3,27 +3,27 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::pin::{Pin, pin};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::pin::pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use http_body_util::BodyExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{Id, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::Routes;
+use super::socket::{Clock, Phase, SEND_WITHIN, Socket};
+use super::unread::Unread;
 
-/// For a request's head, and again for its body.
-pub const SEND_WITHIN: Duration = Duration::from_secs(10);
-/// Between requests. hyper's own timer would count this as a slow head, and close a scraper's connection.
-const IDLE: Duration = Duration::from_secs(300);
 const MAX_HEAD_BYTES: usize = 64 * 1024;
 
 /// `:9127` is every address, IPv6 too where the machine has it.
@@ -53,7 +53,7 @@ pub fn inherit() -> io::Result<Vec<TcpListener>> {
 /// connections can't keep a scraper out.
 pub async fn serve(listeners: &[TcpListener], routes: Arc<Routes>) {
     let most = routes.fleet.shared.descriptors.http_connections();
-    let mut tasks = JoinSet::new();
+    let (mut tasks, unread) = (JoinSet::new(), Unread::default());
     let mut open = HashMap::<Id, (Clock, tokio::task::AbortHandle)>::new();
     loop {
         let accept = |context: &mut Context| {
@@ -77,8 +77,9 @@ pub async fn serve(listeners: &[TcpListener], routes: Arc<Routes>) {
                         let quietest = quiet.min_by_key(|((phase, since), _)| (*phase == Phase::Busy, *since));
                         quietest.inspect(|(_, task)| task.abort());
                     }
-                    let clock = Clock(Arc::new(Mutex::new((Phase::Head, Instant::now()))));
-                    let task = tasks.spawn(connection(stream, peer.ip().to_canonical(), clock.clone(), routes.clone()));
+                    let (peer, clock) = (peer.ip().to_canonical(), Clock::start());
+                    let client = Client { peer, clock: clock.clone(), routes: routes.clone(), unread: unread.clone() };
+                    let task = tasks.spawn(connection(stream, client));
                     open.insert(task.id(), (clock, task));
                 }
                 Err(error) => {
@@ -90,35 +91,42 @@ pub async fn serve(listeners: &[TcpListener], routes: Arc<Routes>) {
     }
 }
 
-async fn connection(stream: TcpStream, peer: IpAddr, clock: Clock, routes: Arc<Routes>) {
-    let _ = stream.set_nodelay(true);
-    let stream = Watched { stream, clock: clock.clone() };
-    let web = routes.web();
-    let Some(tls) = &web.tls else { return exchange(stream, peer, false, clock, routes).await };
-    match timeout(SEND_WITHIN, Box::pin(tls.accept(stream))).await {
-        Ok(Ok((stream, certified))) => Box::pin(exchange(stream, peer, certified, clock, routes)).await,
-        Ok(Err(error)) => tracing::debug!(%peer, %error, "TLS handshake failed"),
+struct Client {
+    peer: IpAddr,
+    clock: Clock,
+    routes: Arc<Routes>,
+    unread: Unread,
+}
+
+async fn connection(stream: TcpStream, client: Client) {
+    let socket = Socket::new(stream, client.clock.clone());
+    let web = client.routes.web();
+    let Some(tls) = &web.tls else { return exchange(socket, client, false).await };
+    match timeout(SEND_WITHIN, Box::pin(tls.accept(socket))).await {
+        Ok(Ok((stream, certified))) => Box::pin(exchange(stream, client, certified)).await,
+        Ok(Err(error)) => tracing::debug!(peer = %client.peer, %error, "TLS handshake failed"),
         Err(_) => {}
     }
 }
 
-/// Answers requests until the connection ends or its clock runs out.
-async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    peer: IpAddr,
-    certified: bool,
-    clock: Clock,
-    routes: Arc<Routes>,
-) {
+/// Answers requests until the connection ends, its clock runs out, or its unread reply must make room.
+async fn exchange(stream: impl AsyncRead + AsyncWrite + Unpin, client: Client, certified: bool) {
+    let Client { peer, clock, routes, unread } = client;
+    let close = CancellationToken::new();
     let service = service_fn(|request| async {
         clock.enter(Phase::Busy);
         let response = routes.respond(request, peer, certified).await;
         clock.enter(Phase::Idle);
-        Ok::<_, Infallible>(response)
+        let (unread, close) = (unread.clone(), close.clone());
+        Ok::<_, Infallible>(
+            response.map(|body| body.map_frame(move |frame| frame.map_data(|it| unread.count(it, &close)))),
+        )
     });
     let mut builder = http1::Builder::new();
-    builder.header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES);
-    let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    // With `writev`, hyper holds a body until it is written, and makes no copy.
+    builder.header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES).writev(true);
+    let mut serving =
+        pin!(close.run_until_cancelled(builder.serve_connection(TokioIo::new(stream), service)));
     let mut alarm = pin!(sleep_until(Instant::now()));
     poll_fn(|context| {
         if serving.as_mut().poll(context).is_ready() {
@@ -131,79 +139,4 @@ async fn exchange(
         alarm.as_mut().poll(context)
     })
     .await;
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    Head,
-    Busy,
-    Idle,
-}
-
-/// What a connection is doing, and since when.
-#[derive(Clone)]
-struct Clock(Arc<Mutex<(Phase, Instant)>>);
-
-impl Clock {
-    fn lock(&self) -> MutexGuard<'_, (Phase, Instant)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn enter(&self, phase: Phase) {
-        *self.lock() = (phase, Instant::now());
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        match *self.lock() {
-            (Phase::Head, since) => Some(since + SEND_WITHIN),
-            (Phase::Busy, _) => None,
-            (Phase::Idle, since) => Some(since + IDLE),
-        }
-    }
-}
-
-/// Starts the clock for a request's head at its first byte.
-struct Watched {
-    stream: TcpStream,
-    clock: Clock,
-}
-
-impl AsyncRead for Watched {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
-        if read.is_ready() && self.clock.lock().0 == Phase::Idle {
-            self.clock.enter(Phase::Head);
-        }
-        read
-    }
-}
-
-impl AsyncWrite for Watched {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        slices: &[IoSlice],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
-    }
 }

@@ -5,6 +5,8 @@ pub mod listen;
 mod page;
 mod reply;
 mod scrape;
+mod socket;
+mod unread;
 pub mod web;
 
 use std::io;
@@ -26,9 +28,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 
 use self::access::Denial;
-use self::listen::SEND_WITHIN;
 use self::page::{Frame, Parameters, Route};
 use self::reply::Response;
+use self::socket::SEND_WITHIN;
 use self::web::{BASIC_CHALLENGE, WebConfig};
 use crate::fleet::Fleet;
 use crate::mcp;

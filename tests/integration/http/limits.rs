@@ -122,3 +122,28 @@ fn many_unfinished_bodies_take_bounded_memory() {
     assert!(daemon.peak_memory_mib() < 100, "{} MiB", daemon.peak_memory_mib());
     assert_eq!(padded_call(&daemon, MIB).status, 200);
 }
+
+#[test]
+fn replies_that_nobody_reads_take_bounded_memory() {
+    let builder = Daemon::builder();
+    let dsn = format!("host={} user=stats dbname=pgbouncer", builder.path("none").display());
+    let labels = json!({"a": "x".repeat(1000), "b": "x".repeat(1000), "c": "x".repeat(1000)});
+    let target = |index| json!({"name": format!("t{index}"), "dsn": dsn, "labels": labels});
+    let daemon = builder.targets((0..500).map(target).collect()).start();
+
+    let ask = || {
+        let mut stream = connect(daemon.address).unwrap();
+        stream.write_all(b"GET /metrics HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
+        stream.peek(&mut [0]).unwrap();
+        stream
+    };
+    let size = daemon.get("/metrics").body.len();
+    assert!(size > 16 * MIB, "only {size} bytes");
+    let (oldest, mut later) = (ask(), Vec::new());
+    eventually("the oldest reply to be closed", || {
+        later.push(ask());
+        oldest.take_error().unwrap()
+    });
+    assert!(daemon.peak_memory_mib() < 100 + (4 * size / MIB) as u64, "{} MiB", daemon.peak_memory_mib());
+    assert!(Response::read(later.pop().unwrap()).unwrap().text().contains("poolscope_build_info"));
+}
