@@ -1,4 +1,4 @@
-//! The wiring: the daemon, and MCP on standard input and output.
+//! The wiring: the daemon, MCP on standard input and output, and `top`.
 
 use std::io;
 use std::path::PathBuf;
@@ -12,7 +12,8 @@ use crate::fleet::reload::{self, Version};
 use crate::fleet::{Fleet, Mode, Shard};
 use crate::http::{Routes, listen, web};
 use crate::inspect::diagnose::capture;
-use crate::{base_url, history, mcp};
+use crate::logging::Log;
+use crate::{base_url, history, mcp, top};
 
 pub struct Web {
     pub addresses: Vec<String>,
@@ -24,7 +25,13 @@ pub struct Web {
 }
 
 /// Serves until SIGTERM or SIGINT. An error is one of start-up.
-pub async fn serve(inputs: &Inputs, shard: Shard, web: Web, storage: &history::Flags) -> Result<(), String> {
+pub async fn serve(
+    inputs: &Inputs,
+    shard: Shard,
+    web: Web,
+    storage: &history::Flags,
+    log: Log,
+) -> Result<(), String> {
     let stopped = termination().map_err(text)?;
     let hangups = signal(SignalKind::hangup()).map_err(text)?;
     let version = Version::of(inputs.file.as_deref()).await;
@@ -48,7 +55,7 @@ pub async fn serve(inputs: &Inputs, shard: Shard, web: Web, storage: &history::F
     let address = listeners.first().and_then(|listener| listener.local_addr().ok());
     let links = base_url::follow(&fleet, web.external_url, address, web_config.subscribe());
     let routes =
-        Arc::new(Routes::new(fleet.clone(), web.metrics_path, web_config.subscribe()).map_err(text)?);
+        Arc::new(Routes::new(fleet.clone(), web.metrics_path, web_config.subscribe(), log).map_err(text)?);
     for listener in &listeners {
         let (address, targets) = (listener.local_addr().map_err(text)?, fleet.roster().polled().count());
         tracing::info!(%address, targets, version = env!("CARGO_PKG_VERSION"), "listening");
@@ -85,6 +92,18 @@ pub async fn stdio(inputs: &Inputs) -> Result<(), String> {
     }
     fleet.stop().await;
     Ok(())
+}
+
+/// Watches the targets for as long as `top` shows them.
+pub async fn top(inputs: &Inputs) -> Result<(), String> {
+    top::check_terminal()?;
+    let fleet = Fleet::start(reload::read(inputs).await?, Shard::default(), Mode::Scheduled);
+    let shown = tokio::select! {
+        shown = top::show(&fleet) => shown,
+        () = capture::run(&fleet) => Ok(()),
+    };
+    fleet.stop().await;
+    shown.map_err(|error| format!("cannot use the terminal: {error}"))
 }
 
 /// The handlers are in place when this returns.

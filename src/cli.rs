@@ -1,10 +1,11 @@
 //! Arguments in, exit status out.
 
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::Inputs;
 use crate::fleet::{Shard, reload};
@@ -133,6 +134,11 @@ enum Command {
         #[command(flatten)]
         targets: Targets,
     },
+    /// Shows who waits and why, live in the terminal
+    Top {
+        #[command(flatten)]
+        targets: Targets,
+    },
     /// Serves MCP on standard input and output, reading targets only when asked
     Mcp {
         #[command(flatten)]
@@ -140,6 +146,8 @@ enum Command {
     },
     /// Exits with 0 if a poolscope answers at --web.listen-address
     Healthy,
+    /// Prints the completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn metrics_path(path: &str) -> Result<String, String> {
@@ -153,21 +161,7 @@ fn metrics_path(path: &str) -> Result<String, String> {
 
 pub fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
-    logging::start(cli.log_level, cli.log_format);
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    // The work is waiting on sockets: more threads would add wake-ups and memory, and no speed.
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(2);
-    let outcome =
-        match tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build() {
-            Ok(runtime) => {
-                let outcome = runtime.block_on(Box::pin(run(cli)));
-                // A stalled look-up or a read of standard input must not hold up the exit.
-                runtime.shutdown_background();
-                outcome
-            }
-            Err(error) => Err(format!("cannot start: {error}")),
-        };
-    match outcome {
+    match start(cli).unwrap_or_else(|error| Err(format!("cannot start: {error}"))) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(FAILED),
         Err(error) => {
@@ -177,11 +171,29 @@ pub fn main() -> ExitCode {
     }
 }
 
+fn start(cli: Cli) -> io::Result<Result<bool, String>> {
+    // Log lines would tear the screen.
+    let quiet = matches!(cli.command, Some(Command::Top { .. })) && io::stderr().is_terminal();
+    let log = logging::start((!quiet).then_some(cli.log_level), cli.log_format)?;
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // The work is waiting on sockets: more threads would add wake-ups and memory, and no speed.
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(2);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let outcome = runtime.block_on(Box::pin(run(cli, log.clone())));
+    // A stalled look-up or a read of standard input must not hold up the exit.
+    runtime.shutdown_background();
+    log.flush();
+    Ok(outcome)
+}
+
 /// Whether all went well, or what is wrong with the usage or the config.
-async fn run(cli: Cli) -> Result<bool, String> {
+async fn run(cli: Cli, log: logging::Log) -> Result<bool, String> {
     let Targets { mut target, mut tools, mut statements } = cli.targets;
     if let Some(
-        Command::Check { targets, .. } | Command::Diagnose { targets, .. } | Command::Mcp { targets },
+        Command::Check { targets, .. }
+        | Command::Diagnose { targets, .. }
+        | Command::Mcp { targets }
+        | Command::Top { targets },
     ) = &cli.command
     {
         target.extend_from_slice(&targets.target);
@@ -206,7 +218,7 @@ async fn run(cli: Cli) -> Result<bool, String> {
                 external_url: cli.external_url,
                 config_file: web_config_file,
             };
-            app::serve(&inputs, cli.shard.unwrap_or_default(), web, &cli.storage).await.map(|()| true)
+            app::serve(&inputs, cli.shard.unwrap_or_default(), web, &cli.storage, log).await.map(|()| true)
         }
         Some(Command::Check { offline, .. }) => {
             web::Watcher::load(web_config_file).await?;
@@ -218,6 +230,12 @@ async fn run(cli: Cli) -> Result<bool, String> {
             diagnose::command::run(&inputs, name.as_deref(), json).await
         }
         Some(Command::Mcp { .. }) => app::stdio(&inputs).await.map(|()| true),
+        Some(Command::Top { .. }) => app::top(&inputs).await.map(|()| true),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "poolscope", &mut script);
+            Ok(io::stdout().write_all(&script).is_ok())
+        }
         Some(Command::Healthy) => {
             let probe = healthy::probe(cli.listen_address.first().map_or("", String::as_str)).await;
             Ok(probe.inspect_err(|error| eprintln!("poolscope: {error}")).is_ok())

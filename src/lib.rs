@@ -18,8 +18,10 @@ mod logging;
 mod mcp;
 mod metrics;
 mod model;
+mod progress;
 mod source;
 mod statement;
+mod top;
 mod worker;
 
 /// Property tests try the same cases at every run.

@@ -2,6 +2,7 @@
 
 mod report;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -10,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use self::report::{Problem, Row, Status};
 use crate::config::{Config, TargetConfig};
 use crate::model::{Depth, Failure, Gap, Kind, Snapshot};
+use crate::progress;
 use crate::source::{Connection, Context, Shared, dial, pgbouncer};
 
 /// Quick for a fleet, and still gentle where many targets share a server.
@@ -21,7 +23,10 @@ pub async fn run(config: &Config, offline: bool) -> bool {
     let checks = futures_util::stream::iter(config.targets.iter().cloned().enumerate())
         .map(|(index, target)| async move { (index, rows(target, shared, offline).await) });
     // Unordered, so that one silent target holds up no other.
-    let mut checked: Vec<_> = checks.buffer_unordered(AT_ONCE).collect().await;
+    let done = Cell::new(0);
+    let checks = checks.buffer_unordered(AT_ONCE).inspect(|_| done.set(done.get() + 1)).collect();
+    let mut checked: Vec<_> =
+        progress::counted("Checking", config.targets.len(), || done.get(), checks).await;
     checked.sort_by_key(|(index, _)| *index);
     let rows: Vec<_> = checked.into_iter().flat_map(|(_, rows)| rows).collect();
     report::print(&rows);

@@ -33,6 +33,7 @@ use self::reply::Response;
 use self::socket::SEND_WITHIN;
 use self::web::{BASIC_CHALLENGE, WebConfig};
 use crate::fleet::Fleet;
+use crate::logging::Log;
 use crate::mcp;
 use crate::metrics::Cache;
 
@@ -63,6 +64,7 @@ impl Routes {
         fleet: Arc<Fleet>,
         metrics_path: String,
         web: watch::Receiver<Arc<WebConfig>>,
+        log: Log,
     ) -> io::Result<Self> {
         let server = mcp::Server { fleet: fleet.clone() };
         // `access` checks Host and Origin, for the page as well.
@@ -72,7 +74,7 @@ impl Routes {
             .disable_allowed_hosts();
         Ok(Self {
             mcp: StreamableHttpService::new(move || Ok(server.clone()), Arc::default(), config),
-            cache: Cache::start(fleet.clone())?,
+            cache: Cache::start(fleet.clone(), log)?,
             large_bodies: Semaphore::new(LARGE_BODIES_AT_ONCE),
             started: Instant::now(),
             was_ready: AtomicBool::new(false),

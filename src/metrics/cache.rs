@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 use super::family::{Daemon, View};
 use super::render::{Gzip, Scrape};
 use crate::fleet::Fleet;
+use crate::logging::Log;
 use crate::source::process;
 use crate::worker::Target;
 
@@ -66,10 +67,10 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn start(fleet: Arc<Fleet>) -> io::Result<Self> {
+    pub fn start(fleet: Arc<Fleet>, log: Log) -> io::Result<Self> {
         let (jobs, received) = mpsc::channel();
         let (bodies, gzip) = Default::default();
-        let builder = Arc::new(Builder { fleet, bodies, gzip, runtime: Handle::current() });
+        let builder = Arc::new(Builder { fleet, log, bodies, gzip, runtime: Handle::current() });
         let cache = Self { builder: builder.clone(), jobs };
         std::thread::Builder::new().name("render".into()).spawn(move || builder.run(&received))?;
         Ok(cache)
@@ -95,6 +96,7 @@ impl Cache {
 
 struct Builder {
     fleet: Arc<Fleet>,
+    log: Log,
     bodies: Bodies,
     /// Held for the length of a build.
     gzip: Mutex<Gzip>,
@@ -158,6 +160,7 @@ impl Builder {
         let daemon = (!matches!(scope, Scope::Target(_))).then(|| Daemon {
             process: process::own(),
             tasks: self.runtime.metrics().num_alive_tasks(),
+            log_lines_dropped: self.log.dropped_lines(),
             storage: self.fleet.shared.history.health(),
             roster,
         });

@@ -56,6 +56,7 @@ pub struct Daemon {
     pub roster: Arc<Roster>,
     pub process: Process,
     pub tasks: usize,
+    pub log_lines_dropped: u64,
     pub storage: crate::history::Health,
 }
 

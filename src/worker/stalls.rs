@@ -85,7 +85,6 @@ impl Target {
     }
 
     /// A database's last five minutes, oldest first. A second with no sample has no point.
-    #[allow(dead_code)]
     pub fn recent_load(&self) -> Vec<TimelinePoint> {
         self.stalls().tracker.database_load().map(|load| load.points(0)).unwrap_or_default()
     }

@@ -38,6 +38,16 @@ pub const FAMILIES: &[Family] = &[
     own("poolscope_tasks", "Async tasks that are alive.", |daemon, out| out.put(&[], daemon.tasks as u64)),
     Family {
         kind: Type::Counter,
+        ..own(
+            "poolscope_log_lines_dropped_total",
+            "Log lines that standard error did not take.",
+            |daemon, out| {
+                out.put(&[], daemon.log_lines_dropped);
+            },
+        )
+    },
+    Family {
+        kind: Type::Counter,
         ..own("process_cpu_seconds_total", "User and system CPU time.", |daemon, out| {
             out.put(&[], daemon.process.cpu_seconds);
         })

@@ -26,11 +26,12 @@ mod server;
 mod session;
 mod startup;
 pub mod tds;
+mod terminal;
 mod wait;
 
 pub use self::{
     assert::*, certs::*, daemon::*, http::*, mysql::*, pgbouncer::*, port::*, postgres::*, process::*,
-    scrape::*, sdk::*, server::*, session::*, startup::*, wait::*,
+    scrape::*, sdk::*, server::*, session::*, startup::*, terminal::*, wait::*,
 };
 pub use rustix::process::Signal;
 pub use serde_json::{Value, json};

@@ -1,7 +1,10 @@
 //! Log lines on standard error, as logfmt or JSON.
 
-use std::fmt;
+mod queue;
+
+use std::sync::Arc;
 use std::time::SystemTime;
+use std::{fmt, io};
 
 use clap::ValueEnum;
 use tracing::field::Field;
@@ -12,6 +15,8 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+
+pub use self::queue::Log;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Level {
@@ -28,18 +33,22 @@ pub enum Format {
     Json,
 }
 
-pub fn start(level: Level, format: Format) {
-    let level = match level {
+/// With no level, nothing is logged.
+pub fn start(level: Option<Level>, format: Format) -> io::Result<Log> {
+    let level = level.map_or(LevelFilter::OFF, |level| match level {
         Level::Trace => LevelFilter::TRACE,
         Level::Debug => LevelFilter::DEBUG,
         Level::Info => LevelFilter::INFO,
         Level::Warn => LevelFilter::WARN,
         Level::Error => LevelFilter::ERROR,
-    };
+    });
     // Our own events alone: a driver's may quote a packet that holds a password.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    let log = Log::start()?;
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(Arc::new(log.clone())).log_internal_errors(false);
     tracing_subscriber::registry().with(ours).with(lines.event_format(format)).init();
+    Ok(log)
 }
 
 /// Both formats have the same keys: `time`, `level`, `msg`, then the event's own.

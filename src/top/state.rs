@@ -1,0 +1,207 @@
+//! What is on the screen, and what each key does to it.
+
+use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::ask::Answer;
+use super::rows::{Diagnosed, Id, Row, Rows, Status, age};
+use crate::fleet::Roster;
+
+/// The pause between two diagnoses of one row, and how long an answer stands.
+const ASK_AGAIN_SECONDS: u64 = 2;
+const ANSWER_SECONDS: u64 = 10;
+const MAX_FILTER_BYTES: usize = 200;
+
+pub enum Effect {
+    None,
+    /// Look at [`State::question`].
+    Ask,
+    Repaint,
+    Suspend,
+    Quit,
+}
+
+pub struct State {
+    pub rows: Rows,
+    /// Where in `rows` those are that pass the filter.
+    shown: Vec<usize>,
+    /// Until the user picks one, the worst row is selected.
+    picked: Option<Id>,
+    answer: Option<Answer>,
+    pub filter: String,
+    pub typing: bool,
+    pub frozen: bool,
+    pub help: bool,
+    /// The selected row has the whole screen.
+    pub opened: bool,
+    /// The first line shown of an opened row. `draw` keeps it in range.
+    pub scroll: usize,
+    /// The first row shown of each table, and the lines that Page Down moves by. `draw` sets both.
+    pub first_rows: [usize; 2],
+    pub page: usize,
+}
+
+impl State {
+    pub fn new(roster: &Roster) -> Self {
+        let rows = Rows::read(roster, &[]);
+        Self {
+            shown: (0..rows.all.len()).collect(),
+            rows,
+            picked: None,
+            answer: None,
+            filter: String::new(),
+            typing: false,
+            frozen: false,
+            help: false,
+            opened: false,
+            scroll: 0,
+            first_rows: [0; 2],
+            page: 1,
+        }
+    }
+
+    pub fn refresh(&mut self, roster: &Roster) {
+        if !self.frozen {
+            self.rows = Rows::read(roster, &self.rows.all);
+            self.answer.take_if(|answer| age(answer.observed, self.rows.taken) > ANSWER_SECONDS);
+            self.add_answer();
+            self.apply_filter();
+        }
+    }
+
+    pub fn take(&mut self, answer: Answer) {
+        if !self.frozen {
+            self.answer = Some(answer);
+            self.add_answer();
+        }
+    }
+
+    /// An open incident's findings come first, since they are renewed without our asking.
+    fn add_answer(&mut self) {
+        let Some(Answer { id, observed, findings, .. }) = &self.answer else { return };
+        let Some(row) = self.rows.all.iter_mut().find(|row| row.id == *id) else { return };
+        let newer =
+            |known: &Diagnosed| known.observed.instant > observed.instant || (row.stalled && !known.past);
+        if !findings.is_empty() && !row.diagnosed.as_ref().is_some_and(newer) {
+            // A pool's finding is over with its queue.
+            let past =
+                matches!(row.status, Status::Down(_)) || (!row.is_database() && row.waiting == Some(0));
+            row.diagnosed = Some(Diagnosed { observed: *observed, findings: findings.clone(), past });
+        }
+    }
+
+    fn apply_filter(&mut self) {
+        let filter = self.filter.to_lowercase();
+        let passes = |row: &Row| {
+            let causes = row.diagnosed.iter().flat_map(|it| &it.findings).map(|it| it.cause.as_str());
+            let groups = row.target.config.groups.iter().map(String::as_str);
+            let text =
+                format!("{} {}", row.name(), Vec::from_iter(causes.chain(groups)).join(" ")).to_lowercase();
+            filter.split_whitespace().all(|word| text.contains(word))
+        };
+        let rows = self.rows.all.iter().enumerate();
+        self.shown = rows.filter(|(_, row)| filter.is_empty() || passes(row)).map(|(at, _)| at).collect();
+    }
+
+    pub fn shown(&self) -> impl DoubleEndedIterator<Item = &Row> + ExactSizeIterator {
+        self.shown.iter().map(|&at| &self.rows.all[at])
+    }
+
+    /// Where the picked row has gone, as a pool does when its pooler is down, its target stands in.
+    fn position(&self) -> Option<usize> {
+        let picked = self.picked.as_ref().and_then(|id| {
+            let same_target = || self.shown().position(|row| row.id.target == id.target);
+            self.shown().position(|row| row.id == *id).or_else(same_target)
+        });
+        picked.or_else(|| Some(self.shown().enumerate().rev().max_by_key(|(_, row)| row.urgency())?.0))
+    }
+
+    pub fn selected(&self) -> Option<&Row> {
+        self.shown().nth(self.position()?)
+    }
+
+    pub fn answer_about(&self, row: &Row) -> Option<&Answer> {
+        self.answer.as_ref().filter(|answer| answer.id == row.id)
+    }
+
+    /// The row to diagnose now. A calm one is read only while it is opened.
+    pub fn question(&self) -> Option<&Row> {
+        let row = self.selected().filter(|row| matches!(row.status, Status::Current | Status::Old(_)))?;
+        let allowed = !self.frozen && (!row.is_database() || row.target.config.tools.diagnose);
+        let recent =
+            self.answer_about(row).is_some_and(|it| age(it.observed, self.rows.taken) < ASK_AGAIN_SECONDS);
+        (allowed && !recent && (self.opened || (row.suspect && !row.stalled))).then_some(row)
+    }
+
+    pub fn press(&mut self, key: KeyEvent) -> Effect {
+        if key.modifiers.contains(KeyModifiers::CONTROL) {
+            match key.code {
+                KeyCode::Char('c') => return Effect::Quit,
+                KeyCode::Char('l') => return Effect::Repaint,
+                KeyCode::Char('z') => return Effect::Suspend,
+                KeyCode::Char('h') => self.edit_filter(KeyCode::Backspace),
+                KeyCode::Char('j') => return self.press(KeyCode::Enter.into()),
+                _ => {}
+            }
+            return Effect::None;
+        }
+        let page = self.page as isize;
+        match key.code {
+            KeyCode::Up => self.step(-1),
+            KeyCode::Down => self.step(1),
+            code if self.typing => self.edit_filter(code),
+            KeyCode::Char('q') => return Effect::Quit,
+            _ if self.help => self.help = false,
+            KeyCode::Char('?') => self.help = true,
+            KeyCode::Char(' ') => self.frozen = !self.frozen,
+            KeyCode::Char('/') => (self.typing, self.opened) = (true, false),
+            KeyCode::Char('k') => self.step(-1),
+            KeyCode::Char('j') => self.step(1),
+            KeyCode::PageUp => self.step(-page),
+            KeyCode::PageDown => self.step(page),
+            KeyCode::Home | KeyCode::Char('g') => self.step(isize::MIN),
+            KeyCode::End | KeyCode::Char('G') => self.step(isize::MAX),
+            KeyCode::Esc | KeyCode::Left | KeyCode::Backspace | KeyCode::Enter if self.opened => {
+                self.opened = false
+            }
+            KeyCode::Enter | KeyCode::Right => {
+                self.picked = self.selected().map(|row| row.id.clone());
+                (self.opened, self.scroll) = (self.picked.is_some(), 0);
+                return Effect::Ask;
+            }
+            KeyCode::Tab | KeyCode::BackTab if !self.opened => {
+                let on_database = self.selected().is_some_and(Row::is_database);
+                let other =
+                    self.shown().find(|row| row.is_database() != on_database).map(|row| row.id.clone());
+                self.picked = other.or(self.picked.take());
+            }
+            KeyCode::Esc => {
+                self.picked = None;
+                self.filter.clear();
+                self.apply_filter();
+            }
+            _ => {}
+        }
+        Effect::None
+    }
+
+    fn edit_filter(&mut self, code: KeyCode) {
+        match code {
+            _ if !self.typing => return,
+            KeyCode::Char(c) if self.filter.len() < MAX_FILTER_BYTES => self.filter.push(c),
+            KeyCode::Backspace => drop(self.filter.pop()),
+            KeyCode::Enter => self.typing = false,
+            KeyCode::Esc => (self.typing, self.filter) = (false, String::new()),
+            _ => {}
+        }
+        self.apply_filter();
+    }
+
+    fn step(&mut self, by: isize) {
+        if self.opened {
+            self.scroll = self.scroll.saturating_add_signed(by);
+        } else if let Some(at) = self.position() {
+            let to = at.saturating_add_signed(by).min(self.shown.len() - 1);
+            self.picked = Some(self.rows.all[self.shown[to]].id.clone());
+        }
+    }
+}
