@@ -12,6 +12,8 @@ mod pooler;
 mod sight;
 mod stall;
 mod symptoms;
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::stall::{Certainty, Sighting};
 use super::{Tracker, unix_second};
-use crate::model::{Cause, Moment, Place, PoolLoad};
+use crate::model::{Moment, Place, PoolLoad};
 
 /// A wait or a queue of this length opens an incident, and as long a calm ends it.
 const THRESHOLD: Duration = Duration::from_secs(1);
@@ -16,7 +16,8 @@ const NOTABLE_WAIT: f64 = 0.25;
 const REFUSALS_CALM: Duration = Duration::from_secs(3);
 
 impl Tracker {
-    /// Takes a sample or a poll: every pool that has a waiter or a held server.
+    /// Takes a sample or a poll: every pool that has a waiter or a held server, and whether the pooler
+    /// refuses clients.
     pub fn observe_pools(&mut self, loads: &[PoolLoad], refusing: bool, now: Moment) {
         let gap = self.sight.see(now, &mut self.events);
         self.pool_load.record(unix_second(now.wall), loads);
@@ -37,7 +38,7 @@ impl Tracker {
             let stall = self.see(place, sighting, gap, now);
             let lasted = stall.samples >= MIN_SAMPLES && now.instant - stall.first_seen.instant >= THRESHOLD;
             if lasted || sighting.longest_wait_seconds >= THRESHOLD.as_secs_f64() {
-                stall.prove(Vec::from_iter((stall.place == Place::Target).then_some(Cause::ClientLimit)));
+                stall.certainty = Certainty::Certain;
             } else if sighting.longest_wait_seconds >= NOTABLE_WAIT || stall.place == Place::Target {
                 stall.certainty = stall.certainty.max(Certainty::Likely);
             } else if stall.samples >= 2 {

@@ -37,7 +37,7 @@ pub struct Stall {
     pub id: Option<u64>,
     pub place: Place,
     pub certainty: Certainty,
-    /// The causes that the samples themselves prove, as of the last that showed the stall.
+    /// The causes that a database's samples prove, as of the last that showed the stall.
     pub symptoms: Vec<Cause>,
     /// The first of them, which stands in for a diagnosis.
     first_symptom: Option<Cause>,
@@ -202,9 +202,9 @@ impl Stall {
 
     /// What clients wait for now.
     pub fn causes(&self) -> Vec<Cause> {
-        match self.place {
-            Place::Target => self.symptoms.clone(),
-            Place::Pool(_) => self.latest.iter().flat_map(|it| &it.findings).map(|it| it.cause).collect(),
+        match self.symptoms.is_empty() {
+            true => self.latest.iter().flat_map(|it| &it.findings).map(|it| it.cause).collect(),
+            false => self.symptoms.clone(),
         }
     }
 }
