@@ -18,11 +18,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use report::{Report, Row};
 use rig::Scale;
-use scenarios::{accuracy, clients, cost, failing, fleet, sampler, scrapes, soak};
+use scenarios::{accuracy, calm, clients, cost, failing, fleet, sampler, scrapes, soak};
 
 type Scenario = (&'static str, fn(Scale) -> Vec<Row>);
 
-const BENCHMARKS: [Scenario; 13] = [
+const BENCHMARKS: [Scenario; 14] = [
     ("first", scrapes::first),
     ("repeated", scrapes::repeated),
     ("throughput", scrapes::throughput),
@@ -35,6 +35,7 @@ const BENCHMARKS: [Scenario; 13] = [
     ("failing", failing::half),
     ("queues", sampler::queues),
     ("overhead", sampler::overhead),
+    ("calm", calm::pgbench),
     ("accuracy", accuracy::run),
 ];
 /// Runs only when named.
