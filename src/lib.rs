@@ -5,6 +5,7 @@ mod base_url;
 mod check;
 pub mod cli;
 mod config;
+mod coverage;
 mod descriptors;
 mod diagnose;
 mod explain;

@@ -46,6 +46,12 @@ impl Roster {
         database.poolers.iter().flat_map(|name| self.expand(name))
     }
 
+    /// The databases that name this pooler.
+    pub fn linked_to(&self, pooler: &str) -> Vec<Arc<TargetConfig>> {
+        let linked = |database: &&Entry| self.poolers_of(&database.config).any(|it| it.config.name == pooler);
+        self.entries.iter().filter(linked).map(|entry| entry.config.clone()).collect()
+    }
+
     /// This shard's targets, but for SQLite's.
     pub fn polled(&self) -> impl Iterator<Item = &Arc<Target>> {
         self.entries.iter().filter_map(|entry| entry.target.as_ref()).filter(|target| target.polled)

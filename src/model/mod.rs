@@ -22,8 +22,8 @@ pub use failure::{Failure, Gap, Reason, Section};
 pub use finding::*;
 pub use incident::*;
 pub use pooler::{
-    CLIENT_STATES, CONSOLE_DATABASE, ClientGroup, ConsoleTables, Limit, OTHER, Pool, PoolKey, PoolLoad,
-    PoolerDatabase, PoolerFacts, PoolerUser, Process, SERVER_STATES, Traffic,
+    CLIENT_STATES, CONSOLE_DATABASE, ClientGroup, ClientLimit, ConsoleTables, Limit, OTHER, Pool, PoolKey,
+    PoolLoad, PoolerDatabase, PoolerFacts, PoolerLoad, PoolerUser, Process, SERVER_STATES, Traffic,
 };
 pub use session::*;
 pub use snapshot::{Facts, Kind, Moment, Snapshot};

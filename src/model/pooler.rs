@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Table};
+use super::{Headroom, Row, Table};
 
 /// The console's own database, which is no pool of the user's.
 pub const CONSOLE_DATABASE: &str = "pgbouncer";
@@ -29,6 +29,10 @@ pub struct PoolerFacts {
     pub max_clients: Option<u64>,
     /// Whether a global PAUSE or SUSPEND is in force.
     pub all_paused: Option<bool>,
+    /// Whether that is a SUSPEND, under which no client is read and so none is seen to wait.
+    pub suspended: Option<bool>,
+    /// Those that are in force now, but for [`ClientLimit::Pooler`].
+    pub refusals: Vec<ClientLimit>,
     /// Read only for `by_application` and `compat`. It includes the console's own clients.
     pub client_groups: Option<Vec<ClientGroup>>,
     pub process: Option<Process>,
@@ -40,9 +44,35 @@ impl PoolerFacts {
         self.pools.binary_search_by(|pool| pool.key.cmp(key)).ok().map(|index| &self.pools[index])
     }
 
-    pub fn loads(&self) -> Vec<PoolLoad> {
-        self.pools.iter().filter_map(Pool::load).collect()
+    pub fn load(&self) -> PoolerLoad {
+        PoolerLoad { pools: self.pools.iter().filter_map(Pool::load).collect(), clients: self.clients }
     }
+
+    /// Whether some new clients are not served, when the pooler has this many.
+    pub fn refuses_clients(&self, clients: Option<u64>) -> bool {
+        let full = clients.zip(self.max_clients).is_some_and(|(clients, most)| clients >= most);
+        full || self.suspended == Some(true) || !self.refusals.is_empty()
+    }
+}
+
+/// Why a pooler refuses new clients.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClientLimit {
+    Pooler(Headroom),
+    Database(String, Headroom),
+    User(String, Headroom),
+    /// An operator has closed this database to new clients.
+    Disabled(String),
+}
+
+/// A routine sample of a pooler.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolerLoad {
+    /// The pools that have a waiter or a held server, sorted, no two alike.
+    pub pools: Vec<PoolLoad>,
+    /// All of its clients, the console's too.
+    pub clients: Option<u64>,
 }
 
 /// The console's replies as it gave them; `None` for one that failed.

@@ -13,7 +13,7 @@ use crate::model::{DatabaseSample, Depth, Failure, Kind, Reason, Snapshot};
 /// Futures are boxed, so that a worker holds one engine's state and only while it reads.
 pub enum Connection {
     PgBouncer(Console),
-    Postgres(Postgres),
+    Postgres(Box<Postgres>),
     MySql(MySql),
     SqlServer(Box<SqlServer>),
 }
@@ -25,7 +25,7 @@ impl Connection {
         }
         Ok(match target.endpoint.kind {
             Kind::PgBouncer => Self::PgBouncer(Box::pin(Console::open(target, context)).await?),
-            Kind::Postgres => Self::Postgres(Box::pin(Postgres::open(target, context)).await?),
+            Kind::Postgres => Self::Postgres(Box::new(Box::pin(Postgres::open(target, context)).await?)),
             Kind::MySql | Kind::MariaDb => Self::MySql(Box::pin(MySql::open(target, context)).await?),
             Kind::SqlServer => Self::SqlServer(Box::new(Box::pin(SqlServer::open(target, context)).await?)),
             Kind::Sqlite => return Err(Failure::sqlite()),

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
 use super::meter::Meter;
 use super::{mysql, own};
 
@@ -18,10 +20,12 @@ pub struct Context {
     pub(super) shared: Arc<Shared>,
     /// Every statement goes through it.
     pub meter: Arc<Meter>,
+    /// Whoever holds this may open a connection beside the kept one.
+    pub second_connection: Arc<Mutex<()>>,
 }
 
 impl Context {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, meter: Arc::default() }
+        Self { shared, meter: Arc::default(), second_connection: Arc::default() }
     }
 }

@@ -1,42 +1,100 @@
 //! Measures the time that a target spends answering us.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// A statement's time is the network's and the server's. The quickest statement so far stands for the
-/// network, since every poll has one that costs the server next to nothing.
-#[derive(Debug)]
-pub struct Meter {
-    round_trip_nanos: AtomicU64,
-    spent_nanos: AtomicU64,
-}
+const MAX_STATEMENTS: usize = 32;
+/// The most that a statement's first run counts for.
+const FIRST_RUN: Duration = Duration::from_millis(10);
+const ORDINARY_JITTER: Duration = Duration::from_micros(500);
 
-impl Default for Meter {
-    fn default() -> Self {
-        Self { round_trip_nanos: AtomicU64::new(u64::MAX), spent_nanos: AtomicU64::new(0) }
-    }
+/// A reply's time is the network's, the server's, and any wait for a CPU on either side.
+///
+/// The quickest reply so far stands for the network, since every poll has a statement that costs the server
+/// next to nothing. Waits for a CPU come and go, so a reply counts for at most twice the quicker of the same
+/// statement's last two.
+#[derive(Debug, Default)]
+pub struct Meter(Mutex<Times>);
+
+#[derive(Debug, Default)]
+struct Times {
+    round_trip: Option<Duration>,
+    /// Each statement's last two times, by the hash of its name.
+    recent: Vec<(u64, [Duration; 2])>,
+    total: Duration,
 }
 
 impl Meter {
-    /// Times one statement, which must be one round trip.
-    pub async fn time<T>(&self, statement: impl Future<Output = T>) -> T {
+    /// Times one statement, which must be one round trip. `name` is the same for each run of it.
+    pub async fn time<T>(&self, name: &str, statement: impl Future<Output = T>) -> T {
         let start = Instant::now();
         let outcome = statement.await;
-        let nanos = u64::try_from(start.elapsed().as_nanos()).unwrap_or(u64::MAX);
-        let round_trip = self.round_trip_nanos.fetch_min(nanos, Relaxed).min(nanos);
-        self.spent_nanos.fetch_add(nanos - round_trip, Relaxed);
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        self.times().add(hasher.finish(), start.elapsed());
         outcome
     }
 
-    /// The server's time since the last call.
-    pub fn take(&self) -> Duration {
-        Duration::from_nanos(self.spent_nanos.swap(0, Relaxed))
+    /// The server's time so far.
+    pub fn total(&self) -> Duration {
+        self.times().total
     }
 
     /// A new connection may take another route.
     pub fn forget_round_trip(&self) {
-        self.round_trip_nanos.store(u64::MAX, Relaxed);
+        self.times().round_trip = None;
+    }
+
+    fn times(&self) -> MutexGuard<'_, Times> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Times {
+    fn add(&mut self, statement: u64, elapsed: Duration) {
+        let round_trip = *self.round_trip.insert(self.round_trip.map_or(elapsed, |it| it.min(elapsed)));
+        let most = match self.recent.iter_mut().find(|(name, _)| *name == statement) {
+            Some((_, recent)) => {
+                let usual = recent[0].min(recent[1]).saturating_sub(round_trip);
+                *recent = [elapsed, recent[0]];
+                2 * usual + ORDINARY_JITTER
+            }
+            None => {
+                self.recent.truncate(MAX_STATEMENTS - 1);
+                self.recent.push((statement, [elapsed; 2]));
+                FIRST_RUN
+            }
+        };
+        self.total += (elapsed - round_trip).min(most);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What each of these replies counts for, in milliseconds, over a network that takes 50.
+    fn counted<const N: usize>(replies: [u64; N]) -> [u128; N] {
+        let mut times = Times::default();
+        times.add(0, Duration::from_millis(50));
+        replies.map(|millis| {
+            let before = times.total;
+            times.add(1, Duration::from_millis(millis));
+            (times.total - before).as_millis()
+        })
+    }
+
+    #[test]
+    fn the_network_does_not_count() {
+        assert_eq!(counted([53, 54, 50]), [3, 4, 0]);
+    }
+
+    #[test]
+    fn one_late_reply_counts_little_and_a_statement_that_stays_slow_counts_in_full() {
+        assert_eq!(counted([52, 52, 9000, 52]), [2, 2, 4, 2]);
+        assert_eq!(counted([52, 52, 90, 90, 90, 90]), [2, 2, 4, 4, 40, 40]);
     }
 }

@@ -8,6 +8,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
+use super::budget::Purpose;
 use super::link::{Link, Read};
 use super::reads::{ReadDatabaseEvidence, ReadPoolerEvidence, ReadSnapshot, ReadSockets};
 use crate::model::{DatabaseEvidence, Failure, PoolerEvidence, Snapshot, SocketFilter, Sockets};
@@ -39,6 +40,7 @@ pub async fn serve(link: &Link, requests: &mut UnboundedReceiver<Request>) {
     let mut waiting = Vec::new();
     let mut earliest = Instant::now();
     while !waiting.is_empty() || requests.recv_many(&mut waiting, usize::MAX).await > 0 {
+        earliest = earliest.max(Instant::now() + link.wait_for(Purpose::Demand));
         if earliest > Instant::now() {
             sleep_until(earliest).await;
         }
@@ -71,14 +73,14 @@ async fn answer(link: &Link, requests: Vec<Request>) {
             Ok(each) => replies.into_iter().zip(each).for_each(|(to, one)| send(to, &Ok(Arc::new(one)))),
             Err(failure) => send(replies.into_iter().flatten(), &Err(failure)),
         };
-        link.read(&ReadSockets(filters), report).await;
+        link.read(Purpose::Demand, &ReadSockets(filters), report).await;
     }
 }
 
 /// One read for all of these callers, if there are any.
 async fn share<R: Read<Output: Clone>>(link: &Link, read: R, replies: Vec<Reply<R::Output>>) {
     if !replies.is_empty() {
-        link.read(&read, |outcome| send(replies, &outcome)).await;
+        link.read(Purpose::Demand, &read, |outcome| send(replies, &outcome)).await;
     }
 }
 

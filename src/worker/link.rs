@@ -1,17 +1,21 @@
-//! A target's kept connection, which its reads take in turn.
+//! A target's kept connection, which its reads take in turn and pay for from one budget.
 
 use std::future::Future;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Shared;
+use super::budget::{Budget, Purpose};
+use super::deadline::Deadline;
+use super::opener::{Open, Opener};
 use crate::config::TargetConfig;
-use crate::descriptors::Permit;
 use crate::model::{Failure, Reason};
 use crate::source::{Connection, Context};
 
@@ -31,51 +35,96 @@ pub trait Read: Sync {
     ) -> impl Future<Output = Result<Self::Output, Failure>> + Send;
 }
 
-struct Kept {
-    connection: Connection,
-    _descriptor: Permit,
-}
-
 pub struct Link {
     config: Arc<TargetConfig>,
     shared: Arc<Shared>,
     context: Context,
-    kept: Mutex<Option<Kept>>,
+    opener: Opener,
+    kept: Mutex<Option<Open>>,
+    /// Whether the read that has the turn is still at its login.
+    logging_in: AtomicBool,
+    /// With the meter's total as last charged.
+    budget: std::sync::Mutex<(Budget, Duration)>,
 }
 
 impl Link {
     pub fn new(config: Arc<TargetConfig>, shared: Arc<Shared>) -> Self {
-        Self { config, context: Context::new(shared.sources.clone()), shared, kept: Mutex::new(None) }
+        let context = Context::new(shared.sources.clone());
+        Self {
+            opener: Opener::new(config.clone(), context.clone()),
+            kept: Mutex::new(None),
+            logging_in: AtomicBool::new(false),
+            budget: (Budget::new(Instant::now()), Duration::ZERO).into(),
+            config,
+            shared,
+            context,
+        }
+    }
+
+    /// The time that the target has spent answering us.
+    pub fn spent(&self) -> Duration {
+        self.context.meter.total()
+    }
+
+    /// How long a read of this purpose must wait for the budget. The caller does the waiting.
+    pub fn wait_for(&self, purpose: Purpose) -> Duration {
+        self.budget.lock().unwrap_or_else(PoisonError::into_inner).0.wait(purpose, Instant::now())
+    }
+
+    fn charge(&self, purpose: Purpose) {
+        let (budget, charged) = &mut *self.budget.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = std::mem::replace(charged, self.spent());
+        budget.charge(purpose, *charged - before, Instant::now());
     }
 
     /// Reports within `timeout`, which covers the wait for the connection, a login and every statement.
     ///
     /// A full server won't give us another connection. So a late read gets one more `timeout` after the
     /// report, and only a connection that stays silent that long is dropped.
-    pub async fn read<R: Read>(&self, read: &R, report: impl FnOnce(Result<R::Output, Failure>)) {
-        let deadline = Instant::now() + self.config.timeout;
-        let late = || Err(Failure::timeout(self.config.timeout));
-        let Ok(mut kept) = timeout_at(deadline, self.kept.lock()).await else { return report(late()) };
-        let mut attempt = Box::pin(contained(self.attempt(&mut kept, read, deadline)));
-        match timeout_at(deadline, &mut attempt).await {
-            Ok(outcome) => {
-                drop(attempt);
-                report(outcome);
+    pub async fn read<R: Read>(
+        &self,
+        purpose: Purpose,
+        read: &R,
+        report: impl FnOnce(Result<R::Output, Failure>),
+    ) {
+        let mut deadline = Deadline::after(self.config.timeout);
+        let Some(mut kept) = deadline.run(&mut pin!(self.kept.lock())).await else {
+            return report(Err(self.timed_out()));
+        };
+        loop {
+            let mut attempt = Box::pin(contained(self.attempt(&mut kept, read, deadline.at())));
+            match deadline.run(&mut attempt).await {
+                Some(Err(_)) if deadline.take_pause() => continue,
+                Some(outcome) => {
+                    drop(attempt);
+                    self.charge(purpose);
+                    report(outcome);
+                }
+                None => {
+                    report(Err(self.timed_out()));
+                    Deadline::after(self.config.timeout).run(&mut attempt).await;
+                    self.charge(purpose);
+                }
             }
-            Err(_) => {
-                report(late());
-                let _ = timeout(self.config.timeout, attempt).await;
-            }
+            break;
         }
-        if kept.is_none() && Instant::now() >= deadline {
+        if kept.is_none() && Instant::now() >= deadline.at() {
             sleep(CLOSING).await;
+        }
+    }
+
+    fn timed_out(&self) -> Failure {
+        if self.logging_in.load(Relaxed) {
+            self.opener.timed_out()
+        } else {
+            Failure::timeout(self.config.timeout)
         }
     }
 
     /// The connection is out of its slot while in use, so a dropped attempt closes it.
     async fn attempt<R: Read>(
         &self,
-        slot: &mut Option<Kept>,
+        slot: &mut Option<Open>,
         read: &R,
         deadline: Instant,
     ) -> Result<R::Output, Failure> {
@@ -83,8 +132,14 @@ impl Link {
             let reused = slot.is_some();
             let mut kept = match slot.take() {
                 Some(kept) => kept,
-                None => Box::pin(self.open(self.shared.descriptors.for_target()?, deadline)).await?,
+                None => {
+                    self.logging_in.store(true, Relaxed);
+                    self.context.meter.forget_round_trip();
+                    Box::pin(self.opener.open(|| self.shared.descriptors.for_target(), deadline, false))
+                        .await?
+                }
             };
+            self.logging_in.store(false, Relaxed);
             let outcome = read.run(&mut kept.connection, &self.config, deadline).await;
             match outcome.as_ref().map_err(|failure| failure.reason) {
                 Ok(_) | Err(Reason::Query | Reason::Timeout) => *slot = Some(kept),
@@ -96,16 +151,12 @@ impl Link {
         }
     }
 
-    async fn open(&self, descriptor: Permit, deadline: Instant) -> Result<Kept, Failure> {
-        let opened = timeout_at(deadline, contained(Connection::open(&self.config, &self.context))).await;
-        let connection = opened.map_err(|_| Failure::timeout(self.config.timeout))??;
-        Ok(Kept { connection, _descriptor: descriptor })
-    }
-
     /// Logs in on a second connection, and out again. `None` when no descriptor is free for it.
-    pub async fn try_login(&self) -> Option<Result<(), Failure>> {
-        let descriptor = self.shared.descriptors.for_target().ok()?;
-        Some(match self.open(descriptor, Instant::now() + self.config.timeout).await {
+    pub async fn try_login(&self, limit: Duration) -> Option<Result<(), Failure>> {
+        let _turn = self.context.second_connection.lock().await;
+        drop(self.shared.descriptors.for_target().ok()?);
+        let descriptor = || self.shared.descriptors.for_target();
+        Some(match self.opener.open(descriptor, Instant::now() + limit, true).await {
             Ok(second) => {
                 let _ = timeout(self.config.timeout, second.connection.close()).await;
                 Ok(())
@@ -127,7 +178,9 @@ impl Link {
 
 /// A driver may panic on a reply that breaks its protocol. That fails the read: were it to end the worker,
 /// the last snapshot would stand for ever.
-fn contained<T>(read: impl Future<Output = Result<T, Failure>>) -> impl Future<Output = Result<T, Failure>> {
+pub fn contained<T>(
+    read: impl Future<Output = Result<T, Failure>>,
+) -> impl Future<Output = Result<T, Failure>> {
     AssertUnwindSafe(read).catch_unwind().map(|outcome| {
         let hint = "check that the DSN's scheme and port fit the server; if they do, report this as a bug";
         outcome.unwrap_or_else(|_| Err(Failure::new(Reason::Connect, "the driver failed on a reply", hint)))

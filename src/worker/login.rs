@@ -24,10 +24,10 @@ pub async fn run(target: &Target, link: &Link) {
         if target.state().up() != Some(true) {
             continue;
         }
-        let mut outcome = Box::pin(link.try_login()).await;
+        let mut outcome = Box::pin(link.try_login(target.config.timeout)).await;
         // One slow login, such as in a pooler's queue, is chance.
         if matches!(&outcome, Some(Err(failure)) if failure.reason == Reason::Timeout) {
-            outcome = Box::pin(link.try_login()).await;
+            outcome = Box::pin(link.try_login(target.config.timeout)).await;
         }
         let failure = match outcome {
             Some(Ok(())) => None,

@@ -1,8 +1,12 @@
 //! A target and its worker: one task that owns the connection and publishes what it learns.
 
+mod activity;
+mod budget;
+mod deadline;
 mod demand;
 mod link;
 mod login;
+mod opener;
 mod overflow;
 mod poller;
 mod queues;
@@ -22,6 +26,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::deadline::Deadline;
 use self::demand::{Reply, Request};
 use self::link::Link;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
@@ -30,7 +35,7 @@ pub use self::state::TargetState;
 use self::trackers::Tracked;
 use crate::config::TargetConfig;
 use crate::model::{
-    DatabaseEvidence, Failure, Kind, Moment, PoolLoad, PoolerEvidence, Reason, Snapshot, SocketFilter,
+    DatabaseEvidence, Failure, Kind, Moment, PoolerEvidence, PoolerLoad, Reason, Snapshot, SocketFilter,
     Sockets,
 };
 
@@ -90,10 +95,14 @@ impl Target {
         }
         let link = Link::new(self.config.clone(), self.shared.clone());
         let sample_interval = self.config.sample_interval.filter(|_| self.polled);
+        let activity_interval = self.config.activity_interval.filter(|_| self.polled);
         let duties = async {
             tokio::join!(
                 OptionFuture::from(first_poll.map(|delay| poller::run(&self, &link, delay))),
                 OptionFuture::from(sample_interval.map(|interval| sampler::run(&self, &link, interval))),
+                OptionFuture::from(
+                    activity_interval.map(|every| Box::pin(activity::run(&self, &link, every)))
+                ),
                 OptionFuture::from(self.polled.then(|| login::run(&self, &link))),
                 demand::serve(&link, &mut requests),
             )
@@ -136,13 +145,15 @@ impl Target {
     }
 
     async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Failure> {
-        let (reply, answer) = oneshot::channel();
+        let (reply, mut answer) = oneshot::channel();
         // A stopped worker drops the request, and the reply with it.
         let _ = self.requests.send(request(reply));
-        match tokio::time::timeout(self.config.timeout, answer).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => Err(Failure::new(Reason::Query, "a reload has replaced this target", "ask again")),
-            Err(_) => Err(Failure::timeout(self.config.timeout)),
+        match Deadline::after(self.config.timeout).run(&mut answer).await {
+            Some(Ok(outcome)) => outcome,
+            Some(Err(_)) => {
+                Err(Failure::new(Reason::Query, "a reload has replaced this target", "ask again"))
+            }
+            None => Err(Failure::timeout(self.config.timeout)),
         }
     }
 
@@ -157,11 +168,12 @@ impl Target {
     }
 
     /// Takes in a pooler's load: a sample's, with the pause until the next, or a poll's.
-    fn observe(&self, loads: &[PoolLoad], now: Moment, pause: Option<Duration>) {
-        if let Some(listed) = self.state().listed() {
+    fn observe(&self, load: &PoolerLoad, now: Moment, pause: Option<Duration>) {
+        let (state, loads) = (self.state(), load.pools.as_slice());
+        if let Some(listed) = state.listed() {
             let queues = &Vec::from_iter(loads.iter().filter(|load| load.waiting > 0).cloned());
             self.queues().record(queues, listed, now.instant, pause);
-            self.track_stalls(Some(loads), false, now);
+            self.track_stalls(Some(loads), state.refuses_clients(load.clients), now);
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
+use super::budget::Purpose;
 use super::link::Link;
 use super::overflow::Overflow;
 use super::reads::ReadSnapshot;
@@ -26,15 +27,16 @@ pub async fn run(target: &Target, link: &Link, delay: Duration) {
         let start = Instant::now();
         let report = |outcome: Result<Arc<Snapshot>, Failure>| {
             failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
-            publish(target, &mut overflow, outcome, start.elapsed(), &mut schedule, failures);
+            publish(target, link, &mut overflow, outcome, start.elapsed(), &mut schedule, failures);
         };
-        link.read(&ReadSnapshot, report).await;
+        link.read(Purpose::Poll, &ReadSnapshot, report).await;
         schedule.due().await;
     }
 }
 
 fn publish(
     target: &Target,
+    link: &Link,
     overflow: &mut Overflow,
     outcome: Result<Arc<Snapshot>, Failure>,
     duration: Duration,
@@ -54,6 +56,7 @@ fn publish(
     }
     target.update(|state| {
         state.polls += 1;
+        state.read_time = link.spent();
         state.missed += plan.missed;
         state.next_poll = plan.next_poll;
         state.poll_duration = Some(duration);
@@ -70,7 +73,7 @@ fn publish(
         state.latest = Some(outcome.clone());
     });
     match pooler {
-        Some(facts) => target.observe(&facts.loads(), Moment::now(), None),
+        Some(facts) => target.observe(&facts.load(), Moment::now(), None),
         None => target.lose_sight(),
     }
 }

@@ -1,14 +1,14 @@
 //! What a worker asks of its connection.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::link::Read;
 use crate::config::TargetConfig;
 use crate::model::{
-    DatabaseEvidence, Depth, Failure, PoolLoad, PoolerEvidence, Snapshot, SocketFilter, Sockets,
+    DatabaseEvidence, DatabaseSample, Depth, Failure, PoolerEvidence, PoolerLoad, Snapshot, SocketFilter,
+    Sockets,
 };
 use crate::source::Connection;
 
@@ -27,11 +27,10 @@ impl Read for ReadSnapshot {
     }
 }
 
-/// One sample, and how long the console took over it.
-pub struct ReadQueues;
+pub struct ReadLoad;
 
-impl Read for ReadQueues {
-    type Output = (Vec<PoolLoad>, Duration);
+impl Read for ReadLoad {
+    type Output = PoolerLoad;
 
     async fn run(
         &self,
@@ -39,8 +38,22 @@ impl Read for ReadQueues {
         _: &TargetConfig,
         _: Instant,
     ) -> Result<Self::Output, Failure> {
-        let start = Instant::now();
-        Ok((connection.console()?.loads().await?, start.elapsed()))
+        connection.console()?.load().await
+    }
+}
+
+pub struct ReadSessions(pub Depth);
+
+impl Read for ReadSessions {
+    type Output = Arc<DatabaseSample>;
+
+    async fn run(
+        &self,
+        connection: &mut Connection,
+        target: &TargetConfig,
+        deadline: Instant,
+    ) -> Result<Self::Output, Failure> {
+        connection.sample(target, self.0, deadline).await.map(Arc::new)
     }
 }
 

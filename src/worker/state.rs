@@ -21,6 +21,8 @@ pub struct TargetState {
     pub last_success: Option<SystemTime>,
     pub next_poll: Option<SystemTime>,
     pub poll_duration: Option<Duration>,
+    /// The time that the target has spent answering us.
+    pub read_time: Duration,
     pub polls: u64,
     pub missed: u64,
     /// In the order of [`Reason::ALL`].
@@ -34,6 +36,12 @@ impl TargetState {
 
     pub fn snapshot(&self) -> Option<&Snapshot> {
         self.latest.as_ref()?.as_deref().ok()
+    }
+
+    /// Whether a pooler that has this many clients takes no more.
+    pub fn refuses_clients(&self, clients: Option<u64>) -> bool {
+        let facts = self.snapshot().and_then(Snapshot::pooler);
+        facts.is_some_and(|facts| facts.refuses_clients(clients))
     }
 
     /// A pooler's lists under the names that its series have.

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod budget;
 mod command_line;
 mod config;
 mod demo;

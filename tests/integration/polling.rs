@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use crate::support::*;
 
 /// The families that describe our polling, and so outlive a failed poll.
-const OURS: [&str; 8] = [
+const OURS: [&str; 9] = [
     "up",
     "last_success_timestamp_seconds",
     "next_poll_timestamp_seconds",
     "poll_duration_seconds",
+    "read_seconds_total",
     "polls_total",
     "polls_missed_total",
     "poll_errors_total",

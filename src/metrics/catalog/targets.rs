@@ -32,6 +32,12 @@ pub const FAMILIES: &[Family] = &[
     gauge("poolscope_poll_duration_seconds", &[], "How long the last poll took.", |view, out| {
         out.put(&[], view.state.poll_duration.map(|duration| duration.as_micros() as f64 / 1e6));
     }),
+    counter(
+        "poolscope_read_seconds_total",
+        &[],
+        "Time that the target spent answering us, without the network's.",
+        |view, out| out.put(&[], view.state.read_time.as_micros() as f64 / 1e6),
+    ),
     counter("poolscope_polls_total", &[], "Polls that have ended, failed ones too.", |view, out| {
         out.put(&[], view.state.polls);
     }),

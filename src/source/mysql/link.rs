@@ -76,7 +76,7 @@ impl Link {
     async fn run(&mut self, sql: &str) -> Result<Table, Failure> {
         // Out of `self` meanwhile, so that a read that is given up leaves no half-read reply behind.
         let mut connection = self.connection.take().ok_or_else(|| dial::lost("it was closed"))?;
-        let outcome = self.context.meter.time(table(&mut connection, sql)).await;
+        let outcome = self.context.meter.time(sql, table(&mut connection, sql)).await;
         self.connection = Some(connection);
         outcome.map_err(|error| errors::of_query(&error))
     }

@@ -4,6 +4,7 @@ mod applications;
 mod databases;
 mod evidence;
 mod pools;
+mod refusals;
 mod sockets;
 mod stats;
 #[cfg(test)]
@@ -87,12 +88,12 @@ impl Console {
 
     async fn read(&self, sql: &'static str, mut after_row: impl FnMut(&mut Table)) -> Result<Table, Failure> {
         let mut table = None;
-        let reading = self.wire.each_row(sql, |row| {
+        let reading = self.wire.each_row(sql, &self.meter, |row| {
             let table = table.get_or_insert_with(|| Table::new(row.columns().iter().map(|it| it.name())));
             table.push((0..row.len()).map(|index| row.try_get(index).unwrap_or(Some(NOT_UTF8))));
             after_row(table);
         });
-        self.meter.time(reading).await?;
+        reading.await?;
         Ok(table.unwrap_or_default())
     }
 
@@ -119,6 +120,9 @@ fn facts(tables: ConsoleTables, users: Option<&Table>, state: Option<&Table>) ->
     let all_paused = state
         .and_then(|table| table.rows().find(|row| row.text("key") == Some("active"))?.text("value"))
         .map(|active| active != "yes");
+    let suspended = state
+        .and_then(|table| table.rows().find(|row| row.text("key") == Some("suspended"))?.text("value"))
+        .map(|suspended| suspended == "yes");
     let databases = tables.databases.as_ref().map(|table| databases::parse(table, all_paused));
     let databases = databases.unwrap_or_default();
     let mut pools = pools::parse(&tables.pools);
@@ -129,6 +133,8 @@ fn facts(tables: ConsoleTables, users: Option<&Table>, state: Option<&Table>) ->
     }
     PoolerFacts {
         pools: merged(pools, |a, b| a.key.cmp(&b.key), |sum, pool| sum.absorb(pool)),
+        refusals: refusals::parse(tables.databases.as_ref(), users),
+        suspended,
         databases,
         traffic: tables.stats.as_ref().map(stats::parse).unwrap_or_default(),
         users: known_users.unwrap_or_default(),

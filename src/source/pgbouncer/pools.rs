@@ -2,7 +2,7 @@
 
 use super::{Console, merged};
 use crate::model::{
-    CLIENT_STATES, CONSOLE_DATABASE, Failure, Pool, PoolKey, PoolLoad, PoolerDatabase, PoolerUser, Row,
+    CLIENT_STATES, CONSOLE_DATABASE, Failure, Pool, PoolKey, PoolerDatabase, PoolerLoad, PoolerUser, Row,
     SERVER_STATES, Table,
 };
 
@@ -12,16 +12,19 @@ const SERVER_COLUMNS: [&str; SERVER_STATES.len()] =
     ["sv_active", "sv_idle", "sv_used", "sv_tested", "sv_login", "sv_active_cancel", "sv_being_canceled"];
 
 impl Console {
-    /// One sample: the pools that have a waiter or a held server, sorted, no two alike.
-    pub async fn loads(&self) -> Result<Vec<PoolLoad>, Failure> {
-        let mut loaded = Vec::new();
+    /// One sample.
+    pub async fn load(&self) -> Result<PoolerLoad, Failure> {
+        let (mut loaded, mut clients) = (Vec::new(), 0_u64);
         let reading = self.each_row("SHOW POOLS", |row| {
-            if row.number("cl_waiting") > Some(0) || row.number("sv_active") > Some(0) {
+            let waiting = row.number("cl_waiting").unwrap_or(0);
+            clients = clients.saturating_add(waiting).saturating_add(row.number("cl_active").unwrap_or(0));
+            if waiting > 0 || row.number("sv_active") > Some(0) {
                 loaded.extend(pool(row));
             }
         });
         reading.await?;
-        Ok(merged(loaded, |a, b| a.key.cmp(&b.key), Pool::absorb).iter().filter_map(Pool::load).collect())
+        let pools = merged(loaded, |a, b| a.key.cmp(&b.key), Pool::absorb);
+        Ok(PoolerLoad { pools: pools.iter().filter_map(Pool::load).collect(), clients: Some(clients) })
     }
 }
 

@@ -1,6 +1,7 @@
 //! PostgreSQL's wire protocol, which the PgBouncer console speaks too.
 
 mod errors;
+mod greeting;
 mod login;
 
 use std::pin::pin;
@@ -12,6 +13,8 @@ use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::errors::identifier;
+pub use self::greeting::greets;
+use super::meter::Meter;
 use super::password;
 use crate::config::TargetConfig;
 use crate::model::Failure;
@@ -42,13 +45,25 @@ impl Wire {
         self.server_version.as_deref()
     }
 
-    /// Streams the rows of `sql` through the simple protocol, the only one that the console knows.
-    pub async fn each_row(&self, sql: &str, mut each: impl FnMut(&SimpleQueryRow)) -> Result<(), Failure> {
+    /// All the rows of `sql`, through the simple protocol.
+    pub async fn rows(&self, sql: &str) -> Result<Vec<SimpleQueryRow>, Failure> {
+        let messages = self.client.simple_query(sql).await.map_err(|e| errors::of_query(&e))?;
+        Ok(messages.into_iter().filter_map(row).collect())
+    }
+
+    /// Streams the rows of a console's reply. The console builds the whole of it before it sends any, so its
+    /// time ends with the first message.
+    pub async fn each_row(
+        &self,
+        sql: &str,
+        meter: &Meter,
+        mut each: impl FnMut(&SimpleQueryRow),
+    ) -> Result<(), Failure> {
         let mut messages = pin!(self.client.simple_query_raw(sql).await.map_err(|e| errors::of_query(&e))?);
-        while let Some(message) = messages.try_next().await.map_err(|e| errors::of_query(&e))? {
-            if let SimpleQueryMessage::Row(row) = message {
-                each(&row);
-            }
+        let mut next = meter.time(sql, messages.try_next()).await;
+        while let Some(message) = next.map_err(|e| errors::of_query(&e))? {
+            row(message).iter().for_each(&mut each);
+            next = messages.try_next().await;
         }
         Ok(())
     }
@@ -57,5 +72,12 @@ impl Wire {
     pub async fn close(self) {
         drop(self.client);
         let _ = tokio::time::timeout(FAREWELL, self.driver).await;
+    }
+}
+
+fn row(message: SimpleQueryMessage) -> Option<SimpleQueryRow> {
+    match message {
+        SimpleQueryMessage::Row(row) => Some(row),
+        _ => None,
     }
 }

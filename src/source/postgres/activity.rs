@@ -1,80 +1,134 @@
 //! `pg_stat_activity`, which hides other users' states without an error.
 
-use std::collections::HashSet;
-
 use tokio_postgres::SimpleQueryRow;
 
-use super::{number, owned, text};
+use super::read::{number, owned, text};
 use crate::config::TargetConfig;
-use crate::model::{Gap, Section, Session, SessionState};
+use crate::model::{Activity, Depth, Gap, NOT_UTF8, Section, Session, SessionState, TransactionId};
 use crate::source::pgwire::identifier;
+use crate::statement::Redactor;
 
 pub const VIEW: &str = "pg_stat_activity";
 
-/// Client backends, and every hidden row: the checkpointer's shows a missing privilege even on an idle server.
-///
-/// `with_blockers` takes the lock manager's locks, so polls go without. `pg_locks` hides nothing.
-pub fn statement(with_blockers: bool) -> String {
-    let blockers = match with_blockers {
-        true => {
-            ", CASE WHEN pid IN (SELECT pid FROM pg_catalog.pg_locks WHERE NOT granted) \
-             THEN pg_catalog.pg_blocking_pids(pid) ELSE '{}' END AS blocked_by"
-        }
-        false => "",
-    };
+/// The most text that one sample reads of one statement, and of all. The oldest transactions come first.
+const MAX_STATEMENT_BYTES: usize = 8 << 10;
+const MAX_SAMPLE_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Copy)]
+pub enum Columns {
+    /// What a poll needs to count the connections.
+    Counts,
+    Sample(Depth),
+}
+
+/// Every process that has a database, and every hidden row: the checkpointer's shows a missing privilege even
+/// on an idle server. Our own row carries the count of connections when no other does.
+pub fn statement(columns: Columns, major_version: u32, with_statements: bool) -> String {
+    let age = |column| format!("pg_catalog.date_part('epoch', pg_catalog.clock_timestamp() - {column})");
+    let mut list = format!(
+        "pid, datname, usename, application_name, state, wait_event_type, {} AS seconds, \
+         CASE WHEN pid = pg_catalog.pg_backend_pid() THEN 'self' WHEN backend_start IS NULL THEN 'hidden' \
+         ELSE nullif(backend_type, 'client backend') END AS kind",
+        age("state_change")
+    );
+    let listed = "FROM pg_catalog.pg_stat_activity WHERE datid IS NOT NULL OR backend_start IS NULL";
+    let Columns::Sample(depth) = columns else { return format!("SELECT {list} {listed}") };
+    list += &format!(
+        ", connections, wait_event, client_port, pg_catalog.host(client_addr) AS addr, \
+         {} AS transaction_seconds, round({}) AS connected_seconds, \
+         (pg_catalog.date_part('epoch', xact_start) * 1e6)::bigint AS transaction_started",
+        age("xact_start"),
+        age("backend_start")
+    );
+    let mut more = String::new();
+    if major_version >= 14 {
+        (list, more) = (list + ", query_id", more + ", query_id");
+    }
+    if with_statements {
+        more += ", query";
+        list += &format!(
+            ", CASE WHEN state IS NULL OR state = 'idle' OR sum(least(octet_length(query), {MAX_STATEMENT_BYTES})) \
+             OVER (ORDER BY xact_start ROWS UNBOUNDED PRECEDING) > {MAX_SAMPLE_BYTES} THEN NULL \
+             WHEN octet_length(query) > {MAX_STATEMENT_BYTES} THEN left(query, {MAX_STATEMENT_BYTES}) \
+             ELSE query END AS query"
+        );
+    }
+    let busy = if depth == Depth::Busy { " WHERE state IS DISTINCT FROM 'idle'" } else { "" };
     format!(
-        "SELECT pid, datname, usename, application_name, state, wait_event_type, \
-         backend_start IS NULL AS hidden, \
-         CASE WHEN client_port = -1 THEN 'unix' ELSE pg_catalog.host(client_addr) END AS addr, \
-         extract(epoch FROM pg_catalog.clock_timestamp() - state_change) AS seconds, \
-         extract(epoch FROM pg_catalog.clock_timestamp() - xact_start) AS transaction_seconds{blockers} \
-         FROM pg_catalog.pg_stat_activity \
-         WHERE pid <> pg_catalog.pg_backend_pid() AND (backend_type = 'client backend' OR backend_start IS NULL)"
+        "SELECT {list} FROM (SELECT pid, datname, usename, application_name, state, wait_event_type, wait_event, \
+         backend_type, backend_start, xact_start, state_change, client_addr, client_port{more}, \
+         count(*) FILTER (WHERE datname IS NOT NULL AND usename IS NOT NULL \
+         AND (backend_type = 'client backend' OR backend_start IS NULL)) OVER () AS connections {listed}) a{busy}"
     )
 }
 
 #[derive(Default)]
 pub struct Listing {
     pub sessions: Vec<Session>,
-    lock_waiters: HashSet<i64>,
+    /// Vacuums, parallel workers and the like.
+    pub background: Vec<Session>,
+    /// All client connections, ours too. Only a sample has it.
+    pub connections: Option<u64>,
     lacks_privilege: bool,
-    /// The sessions whose state the missing privilege hides.
-    hidden: HashSet<i64>,
 }
 
 impl Listing {
-    pub fn push(&mut self, row: &SimpleQueryRow) {
-        let hidden = text(row, "hidden") == Some("t");
+    pub fn push(&mut self, row: &SimpleQueryRow, redactor: Option<&mut Redactor>) {
+        let kind = text(row, "kind");
+        let hidden = kind == Some("hidden");
         self.lacks_privilege |= hidden;
-        // Background processes lack one of these, and so does a client that hasn't logged in yet.
-        let (Some(pid), Some(database), Some(user)) =
-            (number(row, "pid"), owned(row, "datname"), owned(row, "usename"))
-        else {
-            return;
+        self.connections = self.connections.or_else(|| number(row, "connections"));
+        let (Some(pid), Some(database)) = (number(row, "pid"), owned(row, "datname")) else { return };
+        let user = owned(row, "usename");
+        let list = match kind {
+            Some("self") => return,
+            // Hidden background processes have no user, and neither has a client that hasn't logged in yet.
+            None | Some("hidden") if user.is_none() => return,
+            None | Some("hidden") => &mut self.sessions,
+            Some(_) => &mut self.background,
         };
-        if hidden {
-            self.hidden.insert(pid);
-        } else if text(row, "wait_event_type") == Some("Lock") {
-            self.lock_waiters.insert(pid);
-        }
         let age = |column| number(row, column).map(|seconds: f64| seconds.max(0.0));
-        self.sessions.push(Session {
+        let state = if hidden { SessionState::Unknown } else { state(text(row, "state")) };
+        let wait_type = text(row, "wait_event_type");
+        let activity = activity(state, wait_type, text(row, "wait_event"));
+        let port: Option<i64> = number(row, "client_port");
+        let working = state != SessionState::Idle;
+        let named = owned(row, "application_name");
+        list.push(Session {
             pid,
             database: Some(database),
-            user: Some(user),
-            application_name: owned(row, "application_name"),
-            addr: owned(row, "addr"),
-            state: if hidden { SessionState::Unknown } else { state(text(row, "state")) },
+            user,
+            application_name: kind.filter(|_| !hidden).map(str::to_owned).or(named),
+            addr: if port == Some(-1) { Some("unix".to_owned()) } else { owned(row, "addr") },
+            port: port.and_then(|port| port.try_into().ok()),
+            state,
+            activity,
+            wait_event: (wait_type.zip(text(row, "wait_event")).filter(|_| state == SessionState::Active))
+                .map(|(kind, event)| format!("{kind}:{event}")),
             seconds: age("seconds"),
             transaction_seconds: age("transaction_seconds"),
-            blocked_by: text(row, "blocked_by").map(pids),
+            connected_seconds: age("connected_seconds"),
+            transaction: (number(row, "transaction_started").filter(|_| kind.is_none()))
+                .map(|started| TransactionId { number: None, started }),
+            blocked_by: (!hidden && activity != Activity::Lock).then(Vec::new),
+            query_id: owned(row, "query_id").filter(|id| working && id != "0"),
+            statement: (text(row, "query")
+                .filter(|text| !text.is_empty() && *text != NOT_UTF8)
+                .zip(redactor))
+            .map(|(text, redactor)| redactor.redact(text)),
             ..Session::default()
         });
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Session> {
+        self.sessions.iter().chain(&self.background)
+    }
+
+    /// `None` when a connection's wait is hidden.
     pub fn blocked(&self) -> Option<u64> {
-        let among = |pids: &HashSet<i64>| self.sessions.iter().filter(|row| pids.contains(&row.pid)).count();
-        (among(&self.hidden) == 0).then(|| among(&self.lock_waiters) as u64)
+        let hidden = |it: &Session| it.blocked_by.is_none() && it.activity != Activity::Lock;
+        let waiting = self.sessions.iter().filter(|it| it.activity == Activity::Lock).count();
+        (!self.sessions.iter().any(hidden)).then_some(waiting as u64)
     }
 
     pub fn hidden_states(&self, target: &TargetConfig) -> Option<Gap> {
@@ -106,12 +160,21 @@ fn state(name: Option<&str>) -> SessionState {
     }
 }
 
-/// An array such as `{12,34}`. A parallel query repeats its pid, and a prepared transaction has 0.
-fn pids(array: &str) -> Vec<i64> {
-    let mut pids: Vec<_> = array.split(['{', ',', '}']).filter_map(|pid| pid.parse().ok()).collect();
-    pids.sort_unstable();
-    pids.dedup();
-    pids
+fn activity(state: SessionState, wait_type: Option<&str>, wait_event: Option<&str>) -> Activity {
+    match (state, wait_type, wait_event) {
+        (_, Some("Lock"), _) => Activity::Lock,
+        (_, _, Some("SyncRep")) if wait_type == Some("IPC") => Activity::Replication,
+        (SessionState::Unknown, ..) => Activity::Unknown,
+        (SessionState::Idle, ..) => Activity::Idle,
+        (SessionState::IdleInTransaction | SessionState::IdleInTransactionAborted, ..) => {
+            Activity::IdleInTransaction
+        }
+        (SessionState::Active, None, _) => Activity::Cpu,
+        (_, Some("IO"), _) => Activity::Io,
+        (_, Some("LWLock" | "BufferPin"), _) => Activity::Contention,
+        (_, _, Some("ClientRead" | "ClientWrite")) => Activity::Client,
+        _ => Activity::Other,
+    }
 }
 
 fn grant(target: &TargetConfig) -> String {

@@ -1,28 +1,31 @@
 //! PostgreSQL, through its statistics views.
 
 mod activity;
+mod limits;
+mod locks;
+mod read;
+mod sample;
+mod tables;
+
+use std::collections::HashSet;
 
 use tokio::time::Instant;
-use tokio_postgres::SimpleQueryRow;
 
-use self::activity::Listing;
+use self::activity::{Columns, Listing};
+use self::limits::Limits;
+use self::read::{Read, number, owned, text};
+use self::tables::TableNames;
 use super::own::{Identity, Own};
-use super::pgwire::{Wire, identifier};
+use super::pgwire::Wire;
 use super::{Context, census, password};
 use crate::config::TargetConfig;
-use crate::model::{
-    BufferCache, DatabaseFacts, DatabaseSample, Depth, Facts, Failure, Gap, Moment, NOT_UTF8, Reason,
-    Section, Snapshot,
-};
+use crate::model::{BufferCache, DatabaseFacts, Facts, Failure, Gap, Moment, Section, Snapshot};
+use crate::statement::{Dialect, Redactor};
 
 const IDENTITY: &str = "SELECT extract(epoch FROM pg_catalog.pg_postmaster_start_time()) AS server, \
-    pg_catalog.pg_backend_pid() AS pid, session_user AS usename, \
-    pg_catalog.current_setting('application_name') AS application_name";
-
-/// `reserved_connections` came with PostgreSQL 16.
-const CEILING: &str = "SELECT pg_catalog.current_setting('max_connections') AS ceiling, \
-    pg_catalog.current_setting('superuser_reserved_connections')::int \
-    + coalesce(pg_catalog.current_setting('reserved_connections', true)::int, 0) AS reserved";
+    pg_catalog.pg_backend_pid() AS pid, session_user AS usename, pg_catalog.current_database() AS datname, \
+    pg_catalog.current_setting('application_name') AS application_name, \
+    pg_catalog.current_setting('server_version_num')::int / 10000 AS major_version";
 
 const BUFFER_CACHE: &str = "SELECT blks_hit, blks_read, pg_catalog.current_setting('track_counts') AS tracked \
     FROM pg_catalog.pg_stat_database WHERE datname = pg_catalog.current_database()";
@@ -30,6 +33,15 @@ const BUFFER_CACHE: &str = "SELECT blks_hit, blks_read, pg_catalog.current_setti
 pub struct Postgres {
     wire: Wire,
     own: Own,
+    context: Context,
+    major_version: u32,
+    database: String,
+    /// `None` unless the target opts in to statements.
+    redactor: Option<Box<Redactor>>,
+    limits: Limits,
+    tables: TableNames,
+    /// Advisory locks that were seen held outside a transaction, and have been held since: pid and key.
+    session_locks: HashSet<(i64, String)>,
 }
 
 impl Postgres {
@@ -37,135 +49,72 @@ impl Postgres {
         let password = Box::pin(password::current(target)).await?;
         let mut own = Own::logging_in(&context.shared.own, &target.endpoint);
         let wire = Wire::open_with(target, password.as_ref()).await?;
-        let identify = |row: &SimpleQueryRow| {
-            own.logged_in(Identity {
-                server: owned(row, "server").unwrap_or_default(),
-                id: number(row, "pid").unwrap_or_default(),
-                user: owned(row, "usename").unwrap_or_default(),
-                application_name: owned(row, "application_name"),
-            });
-        };
-        wire.each_row(IDENTITY, identify).await?;
-        Ok(Self { wire, own })
+        let rows = context.meter.time(IDENTITY, wire.rows(IDENTITY)).await?;
+        let cell = |column| rows.first().and_then(|row| owned(row, column));
+        own.logged_in(Identity {
+            server: cell("server").unwrap_or_default(),
+            id: cell("pid").and_then(|pid| pid.parse().ok()).unwrap_or_default(),
+            user: cell("usename").unwrap_or_default(),
+            application_name: cell("application_name"),
+        });
+        Ok(Self {
+            wire,
+            own,
+            context: context.clone(),
+            major_version: cell("major_version").and_then(|it| it.parse().ok()).unwrap_or_default(),
+            database: cell("datname").unwrap_or_default(),
+            redactor: (target.statements)
+                .then(|| Box::new(Redactor::new(Dialect::Postgres, &target.statement_tags))),
+            limits: Limits::default(),
+            tables: TableNames::default(),
+            session_locks: HashSet::new(),
+        })
     }
 
     pub async fn snapshot(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Snapshot, Failure> {
         let observed = Moment::now();
-        let mut read = Read { postgres: self, target, deadline, gaps: Vec::new() };
+        let mut read = Read::new(target, deadline);
         let mut facts = DatabaseFacts::default();
-        if let Some(listing) = read.listing(&activity::statement(false)).await? {
+        if let Some(listing) = self.listing(&mut read, Columns::Counts).await? {
             facts.activity = Some(census::activity(&listing.sessions, true));
             facts.blocked = listing.blocked();
             read.gaps.extend(listing.hidden_locks(target));
         }
-        let ceiling = |row: &SimpleQueryRow| {
-            facts.max_connections = number(row, "ceiling");
-            facts.reserved_connections = number(row, "reserved");
-        };
-        read.rows(CEILING, ceiling).await?;
-        facts.buffer_cache = read.buffer_cache().await?;
-        let gaps = read.gaps;
+        (facts.max_connections, facts.reserved_connections) = self.ceiling(&read).await?.unzip();
+        facts.buffer_cache = self.buffer_cache(&mut read).await?;
         facts.own_connections = Some(self.own.count_now());
         let version = self.wire.server_version().and_then(census::version_number);
-        Ok(Snapshot { observed, version, facts: Facts::Database(facts), gaps })
-    }
-
-    pub async fn sample(
-        &mut self,
-        target: &TargetConfig,
-        _: Depth,
-        deadline: Instant,
-    ) -> Result<DatabaseSample, Failure> {
-        let mut read = Read { postgres: self, target, deadline, gaps: Vec::new() };
-        let listing = read.listing(&activity::statement(true)).await?;
-        Ok(DatabaseSample {
-            sessions: listing.map(|listing| listing.sessions).unwrap_or_default(),
-            gaps: read.gaps,
-            ..DatabaseSample::empty(Moment::now())
-        })
+        Ok(Snapshot { observed, version, facts: Facts::Database(facts), gaps: read.gaps })
     }
 
     pub async fn close(self) {
         self.wire.close().await;
     }
-}
 
-/// One read, and the gaps that it has met.
-struct Read<'a> {
-    postgres: &'a Postgres,
-    target: &'a TargetConfig,
-    deadline: Instant,
-    gaps: Vec<Gap>,
-}
-
-impl Read<'_> {
-    async fn listing(&mut self, sql: &str) -> Result<Option<Listing>, Failure> {
+    async fn listing(&mut self, read: &mut Read<'_>, columns: Columns) -> Result<Option<Listing>, Failure> {
+        let sql = activity::statement(columns, self.major_version, self.redactor.is_some());
+        let sections = [Section::Activity, Section::Locks];
+        let Some(rows) = read.view(self, activity::VIEW, &sections, &sql).await? else { return Ok(None) };
         let mut listing = Listing::default();
-        if let Err(failure) = self.rows(sql, |row| listing.push(row)).await {
-            self.refused(&[Section::Activity, Section::Locks], activity::VIEW, failure)?;
-            return Ok(None);
-        }
-        self.postgres.own.remove_from(&mut listing.sessions).await;
-        self.gaps.extend(listing.hidden_states(self.target));
+        rows.iter().for_each(|row| listing.push(row, self.redactor.as_deref_mut()));
+        self.own.remove_from(&mut listing.sessions).await;
+        read.gaps.extend(listing.hidden_states(read.target));
         Ok(Some(listing))
     }
 
-    async fn buffer_cache(&mut self) -> Result<Option<BufferCache>, Failure> {
+    async fn buffer_cache(&self, read: &mut Read<'_>) -> Result<Option<BufferCache>, Failure> {
         const VIEW: &str = "pg_stat_database";
-        let mut cache = None;
-        let each = |row: &SimpleQueryRow| {
-            let counts = number(row, "blks_hit").zip(number(row, "blks_read"));
-            cache = counts.filter(|_| text(row, "tracked") == Some("on"));
+        let Some(rows) = read.view(self, VIEW, &[Section::BufferCache], BUFFER_CACHE).await? else {
+            return Ok(None);
         };
-        match self.rows(BUFFER_CACHE, each).await {
-            Err(failure) => self.refused(&[Section::BufferCache], VIEW, failure)?,
-            Ok(()) if cache.is_none() => self.gaps.push(Gap {
-                section: Section::BufferCache,
-                source: VIEW,
-                message: "the server doesn't count block reads".into(),
-                hint: "set track_counts = on, and reload".into(),
-            }),
-            Ok(()) => {}
-        }
-        Ok(cache.map(|(hits, misses)| BufferCache { hits, misses }))
-    }
-
-    async fn rows(&self, sql: &str, each: impl FnMut(&SimpleQueryRow)) -> Result<(), Failure> {
-        if Instant::now() >= self.deadline {
-            return Err(Failure::timeout(self.target.timeout));
-        }
-        // One simple query is one transaction, so the setting never stays on a pooler's connection. It isn't
-        // the time left, because pg_stat_statements would keep an entry for each value.
-        let limit = self.target.timeout.as_millis().clamp(1, i32::MAX as u128);
-        self.postgres.wire.each_row(&format!("SET LOCAL statement_timeout = {limit}; {sql}"), each).await
-    }
-
-    /// A refused statement costs its sections alone; any other failure ends the read.
-    fn refused(&mut self, sections: &[Section], view: &'static str, failure: Failure) -> Result<(), Failure> {
-        if failure.reason != Reason::Query {
-            return Err(failure);
-        }
-        let user = identifier(&self.target.endpoint.user);
-        self.gaps.extend(sections.iter().map(|&section| Gap {
-            section,
-            source: view,
-            message: format!("cannot read {view}: {}", failure.message),
-            hint: format!("if access was revoked, run GRANT SELECT ON pg_catalog.{view} TO {user}"),
+        let tracked = rows.first().filter(|row| text(row, "tracked") == Some("on"));
+        let counts = tracked.and_then(|row| number(row, "blks_hit").zip(number(row, "blks_read")));
+        read.gaps.extend(counts.is_none().then(|| Gap {
+            section: Section::BufferCache,
+            source: VIEW,
+            message: "the server doesn't count block reads".into(),
+            hint: "set track_counts = on, and reload".into(),
         }));
-        Ok(())
+        Ok(counts.map(|(hits, misses)| BufferCache { hits, misses }))
     }
-}
-
-/// `None` for a null cell. Names from a database with another encoding may not be UTF-8.
-fn text<'a>(row: &'a SimpleQueryRow, column: &str) -> Option<&'a str> {
-    let index = row.columns().iter().position(|found| found.name() == column)?;
-    row.try_get(index).unwrap_or(Some(NOT_UTF8))
-}
-
-fn owned(row: &SimpleQueryRow, column: &str) -> Option<String> {
-    text(row, column).map(str::to_owned)
-}
-
-fn number<T: std::str::FromStr>(row: &SimpleQueryRow, column: &str) -> Option<T> {
-    text(row, column)?.parse().ok()
 }

@@ -1,0 +1,160 @@
+//! Which database targets are evidence for which of a pooler's databases.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::config::TargetConfig;
+use crate::model::PoolerDatabase;
+
+/// The most targets that are tried for a database which no target surely covers.
+const MAX_GUESSES: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Link {
+    /// It may not have opted in to `diagnose`, and then the pool has no evidence from the database.
+    pub target: Arc<TargetConfig>,
+    /// False when it is only a guess that the pool leads to this target's server. Matching connections may
+    /// bear that out, but the server's own state says nothing about the pool.
+    pub certain: bool,
+    /// The pooler and poolscope dial the same address.
+    pub same_address: bool,
+}
+
+pub struct Coverage<'a> {
+    databases: HashMap<&'a str, &'a PoolerDatabase>,
+    /// Each target, with the pooler's addresses for its server.
+    targets: Vec<(&'a Arc<TargetConfig>, HashSet<Address>)>,
+}
+
+/// A host, with every name of the local one as `None`, and a port.
+type Address = (Option<String>, Option<u64>);
+
+fn address(host: &str, port: Option<u64>) -> Address {
+    let loopback = host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let local = loopback || host.eq_ignore_ascii_case("localhost") || host.starts_with(['/', '@']);
+    ((!local).then(|| host.to_lowercase()), port)
+}
+
+fn address_of(database: &PoolerDatabase) -> Address {
+    address(database.host.as_deref().unwrap_or("localhost"), database.port)
+}
+
+fn dialled(target: &TargetConfig) -> Address {
+    address(&target.endpoint.host.to_string(), Some(target.endpoint.port.into()))
+}
+
+impl<'a> Coverage<'a> {
+    /// `linked` are the database targets that name this pooler.
+    pub fn new(linked: &'a [Arc<TargetConfig>], databases: &'a [PoolerDatabase]) -> Self {
+        let addresses: HashSet<_> = databases.iter().map(address_of).collect();
+        let by_name: HashMap<_, _> = databases.iter().map(|it| (it.name.as_str(), it)).collect();
+        // The pooler and poolscope may know one server by two addresses. The names then tell which it is.
+        let server_of = |target: &TargetConfig| {
+            let own = target.endpoint.database.as_deref();
+            let only = |found: HashSet<Address>| Some(found).filter(|found| found.len() == 1);
+            let aliases =
+                databases.iter().filter(|it| own.is_some() && it.backend_database.as_deref() == own);
+            only(addresses.get(&dialled(target)).cloned().into_iter().collect())
+                .or_else(|| Some([address_of(by_name.get(own?)?)].into()))
+                .or_else(|| only(aliases.map(address_of).collect()))
+                .or_else(|| only(addresses.clone()))
+                .unwrap_or_default()
+        };
+        let targets = linked.iter().map(|target| (target, server_of(target))).collect();
+        Self { databases: by_name, targets }
+    }
+
+    /// At most one target for each server, which is more than one only where the pooler's entry is.
+    pub fn of(&self, name: &str) -> Vec<Link> {
+        let database = self.databases.get(name);
+        let at = database.map(|it| address_of(it));
+        let backend = database.and_then(|it| it.backend_database.as_deref()).unwrap_or(name);
+        let mut ranked = Vec::new();
+        for (target, addresses) in &self.targets {
+            let own = target.endpoint.database.as_deref() == Some(backend);
+            let same_address = at.as_ref() == Some(&dialled(target));
+            let certain = match (&target.covers, &at) {
+                (Some(names), _) if !names.iter().any(|it| it == name) => continue,
+                (Some(_), _) => true,
+                (None, Some(at)) => addresses.contains(at),
+                (None, None) => own,
+            };
+            // A target that the pooler reaches by our own address is known to be another server.
+            let elsewhere = addresses.contains(&dialled(target));
+            let same_port = at.as_ref().is_some_and(|at| at.1 == dialled(target).1);
+            if certain || own || !elsewhere || same_port {
+                // A server that is sure comes before the pool's own database, and that before an opt-in.
+                let rank = (!certain, !own, target.covers.is_none(), !target.tools.diagnose);
+                ranked.push((rank, Link { target: Arc::clone(target), certain, same_address }));
+            }
+        }
+        ranked.sort_by_key(|(rank, _)| *rank);
+        let best = ranked.first().map(|(rank, _)| *rank);
+        let mut servers = HashSet::new();
+        let links = ranked.into_iter().filter(|(rank, _)| best.is_some_and(|best| best.0 || *rank == best));
+        links
+            .map(|(_, link)| link)
+            .filter(|it| servers.insert(dialled(&it.target)))
+            .take(MAX_GUESSES)
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Inputs, load};
+
+    fn target(name: &str, host: &str, database: &str) -> TargetConfig {
+        let targets = vec![format!("{name}=postgres://monitor@{host}/{database}")];
+        TargetConfig::clone(&load(&Inputs { targets, ..Inputs::default() }).unwrap().targets[0])
+    }
+
+    /// `shop`, its alias `shop_ro` and `blog` are on the host `a`, and `wiki` is on `b`.
+    fn covering(targets: &[TargetConfig], name: &str) -> Vec<String> {
+        let entries =
+            [("shop", "shop", "a"), ("shop_ro", "shop", "a"), ("blog", "blog", "a"), ("wiki", "wiki", "b")];
+        let databases = entries.map(|(name, backend, host)| PoolerDatabase {
+            name: name.into(),
+            backend_database: Some(backend.into()),
+            host: Some(host.into()),
+            port: Some(5432),
+            ..PoolerDatabase::default()
+        });
+        let linked: Vec<_> = targets.iter().cloned().map(Arc::new).collect();
+        let links = Coverage::new(&linked, &databases).of(name);
+        links.iter().map(|it| it.target.name.clone() + if it.certain { "" } else { "?" }).collect()
+    }
+
+    #[test]
+    fn one_target_covers_its_server_by_address_or_by_name() {
+        for one in [target("one", "A", "postgres"), target("one", "10.0.0.1", "shop")] {
+            let targets = [one, target("two", "b", "postgres")];
+            for (name, expected) in [("shop", "one"), ("shop_ro", "one"), ("blog", "one"), ("wiki", "two")] {
+                assert_eq!(covering(&targets, name), [expected]);
+            }
+        }
+    }
+
+    #[test]
+    fn the_pools_own_database_comes_first_though_it_has_not_opted_in() {
+        let mut targets = [target("blog", "a", "blog"), target("shop", "a", "shop")];
+        targets[0].tools.diagnose = true;
+        assert_eq!(covering(&targets, "shop_ro"), ["shop"]);
+    }
+
+    #[test]
+    fn an_address_wins_over_a_name_and_a_list_over_both() {
+        let mut targets = [target("replica", "b", "shop")];
+        assert_eq!([covering(&targets, "wiki"), covering(&targets, "shop")], [["replica"], ["replica?"]]);
+        targets[0].covers = Some(vec!["blog".into()]);
+        assert_eq!(covering(&targets, "blog"), ["replica"]);
+        assert_eq!(covering(&targets, "wiki"), [] as [&str; 0]);
+    }
+
+    #[test]
+    fn a_server_that_nothing_identifies_is_a_guess() {
+        assert_eq!(covering(&[target("one", "10.0.0.1", "postgres")], "shop"), ["one?"]);
+    }
+}

@@ -1,0 +1,102 @@
+//! Runs the statements of one read, and gathers the gaps that they meet.
+
+use tokio::time::Instant;
+use tokio_postgres::SimpleQueryRow;
+
+use super::Postgres;
+use crate::config::TargetConfig;
+use crate::model::{Failure, Gap, NOT_UTF8, Reason, Section};
+use crate::source::pgwire::identifier;
+
+pub struct Read<'a> {
+    pub target: &'a TargetConfig,
+    pub deadline: Instant,
+    pub gaps: Vec<Gap>,
+}
+
+impl<'a> Read<'a> {
+    pub fn new(target: &'a TargetConfig, deadline: Instant) -> Self {
+        Self { target, deadline, gaps: Vec::new() }
+    }
+
+    /// `name` is the same for each run of the statement.
+    pub async fn rows(
+        &self,
+        postgres: &Postgres,
+        name: &str,
+        sql: &str,
+    ) -> Result<Vec<SimpleQueryRow>, Failure> {
+        if Instant::now() >= self.deadline {
+            return Err(Failure::timeout(self.target.timeout));
+        }
+        // The setting lasts for one transaction, so it never stays on a pooler's connection. It isn't the
+        // time left, because pg_stat_statements would keep an entry for each value.
+        let limit = self.target.timeout.as_millis().clamp(1, i32::MAX as u128);
+        let (wire, set) = (&postgres.wire, format!("SET LOCAL statement_timeout = {limit}"));
+        let reading = async {
+            if postgres.major_version >= 13 {
+                return wire.rows(&format!("{set}; {sql}")).await;
+            }
+            // An older server starts one timer for a whole query string. These three go out together.
+            let begin = format!("BEGIN; {set}");
+            let (begun, rows, ended) = tokio::join!(wire.rows(&begin), wire.rows(sql), wire.rows("COMMIT"));
+            begun.and(rows).and_then(|rows| ended.map(|_| rows))
+        };
+        postgres.context.meter.time(name, reading).await
+    }
+
+    /// As [`Self::rows`], for a view whose refusal costs these sections alone. Any other failure ends the read.
+    pub async fn view(
+        &mut self,
+        postgres: &Postgres,
+        view: &'static str,
+        sections: &[Section],
+        sql: &str,
+    ) -> Result<Option<Vec<SimpleQueryRow>>, Failure> {
+        let failure = match self.rows(postgres, sql, sql).await {
+            Ok(rows) => return Ok(Some(rows)),
+            Err(failure) if failure.reason == Reason::Query => failure,
+            Err(failure) => return Err(failure),
+        };
+        let user = identifier(&self.target.endpoint.user);
+        self.gaps.extend(sections.iter().map(|&section| Gap {
+            section,
+            source: view,
+            message: format!("cannot read {view}: {}", failure.message),
+            hint: format!("if access was revoked, run GRANT SELECT ON pg_catalog.{view} TO {user}"),
+        }));
+        Ok(None)
+    }
+
+    /// As [`Self::view`], for detail that a sample can do without: running out of time is only a gap too.
+    pub async fn detail(
+        &mut self,
+        postgres: &Postgres,
+        view: &'static str,
+        section: Section,
+        sql: &str,
+    ) -> Result<Option<Vec<SimpleQueryRow>>, Failure> {
+        match self.view(postgres, view, &[section], sql).await {
+            Err(failure) if failure.reason == Reason::Timeout => {
+                let message = format!("cannot read {view}: {}", failure.message);
+                self.gaps.push(Gap { section, source: view, message, hint: failure.hint });
+                Ok(None)
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+/// `None` for a null cell. Names from a database with another encoding may not be UTF-8.
+pub fn text<'a>(row: &'a SimpleQueryRow, column: &str) -> Option<&'a str> {
+    let index = row.columns().iter().position(|found| found.name() == column)?;
+    row.try_get(index).unwrap_or(Some(NOT_UTF8))
+}
+
+pub fn owned(row: &SimpleQueryRow, column: &str) -> Option<String> {
+    text(row, column).map(str::to_owned)
+}
+
+pub fn number<T: std::str::FromStr>(row: &SimpleQueryRow, column: &str) -> Option<T> {
+    text(row, column)?.parse().ok()
+}

@@ -1,0 +1,150 @@
+//! One sample: the connections, and more only where they show trouble.
+
+use std::collections::{HashMap, HashSet};
+
+use tokio::time::Instant;
+
+use super::Postgres;
+use super::activity::{Columns, Listing};
+use super::locks::{self, Locks, Table};
+use super::read::{Read, number, owned};
+use crate::config::TargetConfig;
+use crate::model::{
+    Activity, DatabaseSample, Depth, Failure, Headroom, Lock, LockKind, Moment, Section, Session,
+    SessionState, Standbys,
+};
+
+/// A prepared transaction's locks are known by its virtual id alone.
+const PREPARED: &str = "SELECT l.virtualtransaction, p.transaction, p.gid, p.owner, p.database, \
+    pg_catalog.date_part('epoch', pg_catalog.clock_timestamp() - p.prepared) AS seconds \
+    FROM pg_catalog.pg_prepared_xacts p \
+    JOIN pg_catalog.pg_locks l ON l.transactionid = p.transaction AND l.pid IS NULL";
+
+const STANDBYS: &str = "SELECT pg_catalog.current_setting('synchronous_standby_names') AS wanted, application_name \
+    FROM (SELECT) one LEFT JOIN pg_catalog.pg_stat_replication ON true LIMIT 100";
+
+impl Postgres {
+    pub async fn sample(
+        &mut self,
+        target: &TargetConfig,
+        depth: Depth,
+        deadline: Instant,
+    ) -> Result<DatabaseSample, Failure> {
+        let mut sample = DatabaseSample::empty(Moment::now());
+        let mut read = Read::new(target, deadline);
+        if let Some(mut listing) = self.listing(&mut read, Columns::Sample(depth)).await? {
+            sample.blocked = listing.blocked();
+            if sample.blocked == Some(0) {
+                self.session_locks.clear();
+            } else {
+                let waiting = self.trace(&mut read, &mut listing, depth).await?;
+                sample.blocked = sample.blocked.or(waiting);
+            }
+            if self.limits.usable.is_none() {
+                self.ceiling(&read).await?;
+            }
+            let used = listing.connections;
+            sample.headroom = used.zip(self.limits.usable).map(|(used, ceiling)| Headroom { used, ceiling });
+            if depth == Depth::All {
+                sample.limits = self.own_limits(&mut read, &listing.sessions).await?;
+            }
+            if listing.sessions.iter().any(|session| session.activity == Activity::Replication) {
+                sample.standbys = self.standbys(&mut read).await?;
+            }
+            (sample.sessions, sample.other_holders) = (listing.sessions, listing.background);
+        }
+        read.gaps.dedup();
+        Ok(DatabaseSample { gaps: read.gaps, ..sample })
+    }
+
+    /// Gives each waiter its lock and its blockers, and counts the clients that wait.
+    async fn trace(
+        &mut self,
+        read: &mut Read<'_>,
+        listing: &mut Listing,
+        depth: Depth,
+    ) -> Result<Option<u64>, Failure> {
+        let Some(rows) = read.detail(self, locks::VIEW, Section::Locks, locks::STATEMENT).await? else {
+            return Ok(None);
+        };
+        let mut locks = Locks::default();
+        rows.iter().for_each(|row| locks.push(row));
+        // Only an advisory lock can be held by a connection that is idle.
+        if depth == Depth::Busy
+            && locks.advisory_holders().next().is_some()
+            && let Some(all) = self.listing(read, Columns::Sample(Depth::All)).await?
+        {
+            *listing = all;
+        }
+        let prepared = if locks.has_prepared_holder() { self.prepared(read).await? } else { HashMap::new() };
+        let mut waits = locks.waits(|id| prepared.get(id).map_or(0, |holder| holder.pid));
+        let blockers: HashSet<i64> = waits.values().flat_map(|wait| &wait.blocked_by).copied().collect();
+        listing.background.extend(prepared.into_values().filter(|holder| blockers.contains(&holder.pid)));
+
+        let tables = listing.all().filter_map(|it| Some((it.database.clone()?, &waits.get(&it.pid)?.table)));
+        let wanted =
+            tables.flat_map(|(database, table)| table.oids().iter().map(move |oid| (database.clone(), *oid)));
+        let has_room =
+            listing.connections.zip(self.limits.usable).is_none_or(|(used, usable)| used + 1 < usable);
+        self.name_tables(read, wanted.collect(), has_room).await?;
+
+        let idle: HashSet<_> =
+            listing.all().filter(|it| it.state == SessionState::Idle).map(|it| it.pid).collect();
+        let lasting = locks
+            .advisory_holders()
+            .filter(|held| idle.contains(&held.0) || self.session_locks.contains(held));
+        self.session_locks = lasting.collect();
+        let session_holders: HashSet<_> = self.session_locks.iter().map(|(pid, _)| *pid).collect();
+
+        let waiting = listing.sessions.iter().filter(|session| waits.contains_key(&session.pid)).count();
+        for session in listing.sessions.iter_mut().chain(&mut listing.background) {
+            session.holds_session_lock = session_holders.contains(&session.pid);
+            if let Some(wait) = waits.remove(&session.pid) {
+                let database = session.database.as_deref().unwrap_or_default();
+                let relation = match &wait.table {
+                    Table::Known([oid]) => Some(self.tables.name(database, *oid, read)),
+                    Table::OneOf(oids) => self.tables.only_table(database, oids),
+                };
+                session.activity = Activity::Lock;
+                session.lock = Some(Lock { relation, ..wait.lock });
+                session.blocked_by = Some(wait.blocked_by).filter(|pids| !pids.is_empty());
+            } else if session.activity != Activity::Lock {
+                session.blocked_by = Some(Vec::new());
+            } else if blockers.contains(&session.pid) {
+                // It got its lock between the two reads.
+                (session.activity, session.wait_event) = (Activity::Unknown, None);
+                session.blocked_by = Some(Vec::new());
+            } else if matches!(session.wait_event.as_deref(), Some("Lock:transactionid" | "Lock:tuple")) {
+                session.lock = Some(Lock { kind: LockKind::Row, mode: None, relation: None, key: None });
+            }
+        }
+        Ok(Some(waiting as u64))
+    }
+
+    /// Prepared transactions by their virtual ids.
+    async fn prepared(&self, read: &mut Read<'_>) -> Result<HashMap<String, Session>, Failure> {
+        let rows = read.detail(self, "pg_prepared_xacts", Section::Locks, PREPARED).await?;
+        let holders = rows.iter().flatten().filter_map(|row| {
+            let holder = Session {
+                pid: -i64::from(number::<u32>(row, "transaction")?),
+                database: owned(row, "database"),
+                user: owned(row, "owner"),
+                state: SessionState::Other,
+                activity: Activity::IdleInTransaction,
+                seconds: number(row, "seconds"),
+                gid: owned(row, "gid"),
+                ..Session::default()
+            };
+            Some((owned(row, "virtualtransaction")?, holder))
+        });
+        Ok(holders.collect())
+    }
+
+    async fn standbys(&self, read: &mut Read<'_>) -> Result<Option<Standbys>, Failure> {
+        let rows = read.detail(self, "pg_stat_replication", Section::Config, STANDBYS).await?;
+        Ok(rows.map(|rows| Standbys {
+            wanted: rows.first().and_then(|row| owned(row, "wanted")),
+            connected: Some(rows.iter().filter_map(|row| owned(row, "application_name")).collect()),
+        }))
+    }
+}

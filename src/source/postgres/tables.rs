@@ -1,0 +1,130 @@
+//! The names of locked tables. Only a connection to a table's own database can tell its name.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+use tokio_postgres::SimpleQueryRow;
+
+use super::Postgres;
+use super::read::{Read, number, owned, text};
+use crate::model::{Failure, Gap, Reason, Section};
+
+const VIEW: &str = "pg_class";
+/// How long a name, or the lack of one, is kept.
+const FRESH: Duration = Duration::from_secs(30);
+const MAX_NAMED_AT_ONCE: usize = 64;
+/// A sample waits no longer than this for another database.
+const PATIENCE: Duration = Duration::from_millis(750);
+
+#[derive(Default)]
+pub struct TableNames {
+    /// By database and OID, with why there is none.
+    known: HashMap<(String, u32), Result<Name, String>>,
+    since: Option<Instant>,
+}
+
+struct Name {
+    /// An index has its table's.
+    text: String,
+    has_rows: bool,
+}
+
+impl TableNames {
+    /// The OID itself where the name is unknown, with a gap that says why.
+    pub fn name(&self, database: &str, oid: u32, read: &mut Read) -> String {
+        let why = match self.known.get(&(database.to_owned(), oid)) {
+            Some(Ok(name)) => return name.text.clone(),
+            Some(Err(why)) => why.as_str(),
+            None => "no connection to that database was free",
+        };
+        if read.gaps.iter().all(|gap| gap.source != VIEW) {
+            read.gaps.push(Gap {
+                section: Section::Locks,
+                source: VIEW,
+                message: format!("a locked table of the database {database:?} is given by its OID: {why}"),
+                hint: format!("in that database, SELECT {oid}::regclass names it"),
+            });
+        }
+        oid.to_string()
+    }
+
+    /// The table that these all belong to, if there is one.
+    pub fn only_table(&self, database: &str, oids: &[u32]) -> Option<String> {
+        let names = oids.iter().map(|oid| self.known.get(&(database.to_owned(), *oid))?.as_ref().ok());
+        let names = names.collect::<Option<Vec<_>>>()?;
+        let mut tables = names.into_iter().filter(|name| name.has_rows).map(|name| &name.text);
+        let first = tables.next()?;
+        tables.all(|name| name == first).then(|| first.clone())
+    }
+}
+
+impl Postgres {
+    /// Looks up those that are new: in our own database, and in one other if the server has room for a login.
+    pub(super) async fn name_tables(
+        &mut self,
+        read: &Read<'_>,
+        mut wanted: BTreeSet<(String, u32)>,
+        has_room: bool,
+    ) -> Result<(), Failure> {
+        if self.tables.since.is_none_or(|since| since.elapsed() >= FRESH) {
+            self.tables = TableNames { since: Some(Instant::now()), ..TableNames::default() };
+        }
+        wanted.retain(|table| !self.tables.known.contains_key(table));
+        let other = wanted.iter().map(|(database, _)| database).find(|it| has_room && **it != self.database);
+        for database in [Some(self.database.clone()), other.cloned()].into_iter().flatten() {
+            let oids = wanted.iter().filter(|(it, _)| *it == database).map(|(_, oid)| *oid);
+            let oids: Vec<_> = oids.take(MAX_NAMED_AT_ONCE).collect();
+            if oids.is_empty() {
+                continue;
+            }
+            let rows = if database == self.database {
+                match read.rows(self, VIEW, &statement(&oids)).await {
+                    Err(failure) if !matches!(failure.reason, Reason::Query | Reason::Timeout) => {
+                        return Err(failure);
+                    }
+                    outcome => outcome,
+                }
+            } else {
+                let Ok(_turn) = self.context.second_connection.try_lock() else { continue };
+                let visit = timeout(PATIENCE, Box::pin(self.visit(read, &database, &oids))).await;
+                visit.unwrap_or_else(|_| Err(Failure::timeout(PATIENCE)))
+            };
+            for oid in oids {
+                let name = rows.as_ref().map_err(ToString::to_string).and_then(|rows| {
+                    let row = rows.iter().find(|row| number(row, "oid") == Some(oid));
+                    let name = row.and_then(|row| {
+                        Some(Name { text: owned(row, "name")?, has_rows: text(row, "has_rows") == Some("t") })
+                    });
+                    name.ok_or_else(|| "it is not committed yet, or was dropped".to_owned())
+                });
+                self.tables.known.insert((database.clone(), oid), name);
+            }
+        }
+        Ok(())
+    }
+
+    async fn visit(
+        &self,
+        read: &Read<'_>,
+        database: &str,
+        oids: &[u32],
+    ) -> Result<Vec<SimpleQueryRow>, Failure> {
+        let mut target = read.target.clone();
+        (target.endpoint.database, target.statements) = (Some(database.to_owned()), false);
+        let second = self.context.meter.time("login", Self::open(&target, &self.context)).await?;
+        let rows = read.rows(&second, VIEW, &statement(oids)).await;
+        second.close().await;
+        rows
+    }
+}
+
+/// It takes no lock on the tables.
+fn statement(oids: &[u32]) -> String {
+    let oids = Vec::from_iter(oids.iter().map(u32::to_string)).join(",");
+    format!(
+        "SELECT c.oid, coalesce(i.indrelid, c.oid)::regclass::text AS name, c.relkind IN ('r', 'p') AS has_rows \
+         FROM pg_catalog.pg_class c LEFT JOIN pg_catalog.pg_index i ON i.indexrelid = c.oid \
+         WHERE c.oid = ANY ('{{{oids}}}'::oid[])"
+    )
+}
