@@ -70,27 +70,38 @@ async fn discovered(target: &TargetConfig, shared: &Arc<Shared>) -> Vec<Row> {
 }
 
 async fn connected(target: &TargetConfig, shared: &Arc<Shared>) -> Row {
-    let snapshot = match within(target, |deadline| read(target, shared, deadline)).await {
-        Ok(snapshot) => snapshot,
+    let (snapshot, needs) = match within(target, |deadline| read(target, shared, deadline)).await {
+        Ok(found) => found,
         Err(failure) => return Row::failed(target, failure),
     };
     let mut row = Row::new(target, if snapshot.gaps.is_empty() { Status::Ok } else { Status::Degraded });
     row.problems = problems(&snapshot.gaps);
+    row.problems.extend(needs.iter().map(|need| Problem::warning(&need.message, Some(&need.hint))));
     let reuseport = snapshot.pooler().and_then(|facts| pgbouncer::reuseport_warning(&target.endpoint, facts));
     row.problems.extend(reuseport.map(|warning| Problem::warning(warning, None)));
     row.version = snapshot.version;
     row
 }
 
-/// Everything that the daemon would read, with the gaps of a diagnosis added to the snapshot's.
-async fn read(target: &TargetConfig, shared: &Arc<Shared>, deadline: Instant) -> Result<Snapshot, Failure> {
+/// A poll, and what a full diagnosis would lack besides the poll's gaps.
+async fn read(
+    target: &TargetConfig,
+    shared: &Arc<Shared>,
+    deadline: Instant,
+) -> Result<(Snapshot, Vec<Gap>), Failure> {
     let mut connection = Connection::open(target, &Context::new(shared.clone())).await?;
     let reads = async {
-        let mut snapshot = connection.snapshot(target, deadline).await?;
-        if target.tools.diagnose && !target.endpoint.kind.is_pooler() {
-            snapshot.gaps.extend(connection.sample(target, Depth::All, deadline).await?.gaps);
+        let snapshot = connection.snapshot(target, deadline).await?;
+        if !target.tools.diagnose || target.endpoint.kind.is_pooler() {
+            return Ok((snapshot, Vec::new()));
         }
-        Ok(snapshot)
+        let mut needs = connection.needs(target, deadline).await?;
+        // A view that only a diagnosis reads may be refused too.
+        for gap in connection.sample(target, Depth::All, deadline).await?.gaps {
+            let is_told = snapshot.gaps.iter().chain(&needs).any(|told| told.hint.contains(&gap.hint));
+            needs.extend((!is_told).then_some(gap));
+        }
+        Ok((snapshot, needs))
     };
     let outcome = reads.await;
     connection.close().await;

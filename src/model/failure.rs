@@ -81,6 +81,8 @@ pub enum Section {
     Clients,
     Activity,
     Locks,
+    /// Only in a sample, so never a label.
+    Statements,
     BufferCache,
     Process,
 }
@@ -97,6 +99,7 @@ impl Section {
             Self::Clients => "clients",
             Self::Activity => "activity",
             Self::Locks => "locks",
+            Self::Statements => "statements",
             Self::BufferCache => "buffer_cache",
             Self::Process => "process",
         }

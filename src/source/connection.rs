@@ -8,7 +8,7 @@ use super::pgbouncer::Console;
 use super::postgres::Postgres;
 use super::sqlserver::SqlServer;
 use crate::config::TargetConfig;
-use crate::model::{DatabaseSample, Depth, Failure, Kind, Reason, Snapshot};
+use crate::model::{DatabaseSample, Depth, Failure, Gap, Kind, Reason, Snapshot};
 
 /// Futures are boxed, so that a worker holds one engine's state and only while it reads.
 pub enum Connection {
@@ -52,6 +52,16 @@ impl Connection {
             Self::Postgres(server) => Box::pin(server.sample(target, depth, deadline)).await,
             Self::MySql(server) => Box::pin(server.sample(target, depth, deadline)).await,
             Self::SqlServer(server) => Box::pin(server.sample(target, depth, deadline)).await,
+        }
+    }
+
+    /// What a full diagnosis would lack, each with its cure.
+    pub async fn needs(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Vec<Gap>, Failure> {
+        match self {
+            Self::PgBouncer(_) => Ok(Vec::new()),
+            Self::Postgres(server) => Box::pin(server.needs(target)).await,
+            Self::MySql(server) => Box::pin(server.needs(target, deadline)).await,
+            Self::SqlServer(server) => Box::pin(server.needs(target, deadline)).await,
         }
     }
 

@@ -18,6 +18,28 @@ const IDENTITY: &str = "SELECT VERSION() AS version, CURRENT_USER() AS account, 
 /// How long a goodbye may take before the socket is simply closed.
 const FAREWELL: Duration = Duration::from_millis(500);
 
+/// The DSN's scheme doesn't tell: `mysql://` is often written for MariaDB.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flavor {
+    MariaDb,
+    MySql57,
+    MySql80,
+    /// And later. Its list of transactions stays cheap however many wait.
+    MySql84,
+}
+
+impl Flavor {
+    fn of(version: &str) -> Self {
+        let mut numbers = version.split('.').map(|number| number.parse().unwrap_or(0_u32));
+        match (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)) {
+            _ if version.contains("MariaDB") => Self::MariaDb,
+            (..8, _) => Self::MySql57,
+            (8, ..4) => Self::MySql80,
+            _ => Self::MySql84,
+        }
+    }
+}
+
 pub struct Link {
     connection: Option<Conn>,
     timeout: Duration,
@@ -25,6 +47,9 @@ pub struct Link {
     pub own: Own,
     /// As the server gives it, such as `10.11.6-MariaDB-0+deb12u1`.
     pub version: String,
+    pub flavor: Flavor,
+    /// The connection's id.
+    pub id: i64,
     /// The account as GRANT wants it, such as `'monitor'@'%'`.
     pub account: String,
 }
@@ -36,7 +61,8 @@ impl Link {
         let connection =
             Some(login::login(&target.endpoint, password.as_ref(), &context.shared.mysql).await?);
         let (version, account, timeout) = (String::new(), String::new(), target.timeout);
-        let mut link = Self { connection, timeout, context: context.clone(), own, version, account };
+        let (context, flavor) = (context.clone(), Flavor::MariaDb);
+        let mut link = Self { connection, timeout, context, own, version, flavor, id: 0, account };
 
         let identity = link.run(IDENTITY).await?;
         let row = identity.rows().next().ok_or_else(|| errors::other_protocol(&target.endpoint))?;
@@ -44,26 +70,27 @@ impl Link {
         let (user, host) = cell("account").rsplit_once('@').unwrap_or((&target.endpoint.user, "%"));
         link.account = format!("{}@{}", errors::quoted(user), errors::quoted(host));
         link.version = cell("version").to_owned();
+        link.flavor = Flavor::of(&link.version);
+        link.id = cell("id").parse().unwrap_or_default();
         link.own.logged_in(Identity {
             server: cell("server").to_owned(),
-            id: cell("id").parse().unwrap_or_default(),
+            id: link.id,
             user: cell("login").rsplit_once('@').unwrap_or_default().0.to_owned(),
             application_name: None,
         });
 
-        let millis = timeout.as_millis().clamp(1, i32::MAX as u128);
-        let limit = match link.is_mariadb() {
-            true => format!("max_statement_time = {}", millis as f64 / 1e3),
-            false => format!("max_execution_time = {millis}"),
-        };
+        let limit = link.time_limit(timeout);
         // InnoDB gives a transaction's start in the system's zone, and NOW() must agree with it.
-        link.run(&format!("SET SESSION {limit}, time_zone = 'SYSTEM', autocommit = 1")).await?;
+        let settings = "time_zone = 'SYSTEM', autocommit = 1, group_concat_max_len = 1000000";
+        link.run(&format!("SET SESSION {limit}, {settings}")).await?;
         Ok(link)
     }
 
-    /// The DSN's scheme doesn't tell: `mysql://` is often written for MariaDB.
-    pub fn is_mariadb(&self) -> bool {
-        self.version.contains("MariaDB")
+    fn time_limit(&self, limit: Duration) -> String {
+        match self.flavor {
+            Flavor::MariaDb => format!("max_statement_time = {}", millis(limit) as f64 / 1e3),
+            _ => format!("max_execution_time = {}", millis(limit)),
+        }
     }
 
     pub async fn query(&mut self, sql: &str, deadline: Instant) -> Result<Table, Failure> {
@@ -73,10 +100,23 @@ impl Link {
         self.run(sql).await
     }
 
+    /// The server ends this statement in time for what was read before it to be reported.
+    pub async fn brief_query(&mut self, sql: &str, deadline: Instant) -> Result<Table, Failure> {
+        let limit = self.timeout / 5;
+        let sql = match (self.flavor, sql.strip_prefix("SELECT ")) {
+            (Flavor::MariaDb, _) => format!("SET STATEMENT {} FOR {sql}", self.time_limit(limit)),
+            (_, Some(rest)) => format!("SELECT /*+ MAX_EXECUTION_TIME({}) */ {rest}", millis(limit)),
+            (_, None) => sql.to_owned(),
+        };
+        self.query(&sql, deadline.checked_sub(2 * limit).unwrap_or(deadline)).await
+    }
+
     async fn run(&mut self, sql: &str) -> Result<Table, Failure> {
         // Out of `self` meanwhile, so that a read that is given up leaves no half-read reply behind.
         let mut connection = self.connection.take().ok_or_else(|| dial::lost("it was closed"))?;
-        let outcome = self.context.meter.time(sql, table(&mut connection, sql)).await;
+        // Only the numbers in a list differ between the runs of a statement.
+        let name = sql.split(" IN (").next().unwrap_or(sql);
+        let outcome = self.context.meter.time(name, table(&mut connection, sql)).await;
         self.connection = Some(connection);
         outcome.map_err(|error| errors::of_query(&error))
     }
@@ -87,6 +127,10 @@ impl Link {
             let _ = tokio::time::timeout(FAREWELL, connection.disconnect()).await;
         }
     }
+}
+
+fn millis(limit: Duration) -> u128 {
+    limit.as_millis().clamp(1, i32::MAX as u128)
 }
 
 async fn table(connection: &mut Conn, sql: &str) -> mysql_async::Result<Table> {

@@ -1,30 +1,40 @@
 //! MySQL and MariaDB, through the process list and InnoDB's transactions.
 
+mod access;
 mod errors;
 mod link;
-mod locks;
+mod listing;
 mod login;
+mod metadata_locks;
+mod needs;
+mod pileup;
+mod read;
+mod row_locks;
+mod statements;
+mod states;
+mod status;
 mod threads;
+mod transactions;
 
-use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Mutex;
 
 use tokio::time::Instant;
 
-use self::link::Link;
+use self::access::Access;
+use self::link::{Flavor, Link};
+use self::listing::Listing;
+use self::pileup::Heads;
+use self::read::Read;
+use self::status::Status;
 use self::threads::Threads;
 use super::{Context, census};
 use crate::config::TargetConfig;
 use crate::model::{
-    BufferCache, ConnectionCounts, DatabaseFacts, DatabaseSample, Depth, Facts, Failure, Gap, Moment, Reason,
-    Section, Snapshot,
+    ConnectionCounts, ConnectionLimit, DatabaseFacts, DatabaseSample, Depth, Facts, Failure, Gap, Headroom,
+    LimitScope, Moment, Reason, Section, Session, SessionState, Snapshot,
 };
-
-const CEILING: &str = "SELECT @@global.max_connections AS ceiling";
-
-const STATUS: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN \
-    ('Threads_connected', 'Slaves_connected', 'Innodb_buffer_pool_read_requests', 'Innodb_buffer_pool_reads')";
+use crate::statement::{Dialect, Redactor};
 
 /// What is known of each server, whichever target reads it.
 #[derive(Default)]
@@ -37,123 +47,246 @@ pub struct Servers {
 
 pub struct MySql {
     link: Link,
-    /// A digest of the account's grants, taken while it lacks PROCESS.
-    grants: Option<u64>,
+    access: Access,
+    heads: Heads,
+    redactor: Option<Redactor>,
 }
 
 impl MySql {
     pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
-        Ok(Self { link: Box::pin(Link::open(target, context)).await?, grants: None })
+        Ok(Self {
+            link: Box::pin(Link::open(target, context)).await?,
+            access: Access::default(),
+            heads: Heads::default(),
+            redactor: target.statements.then(|| Redactor::new(Dialect::MySql, &target.statement_tags)),
+        })
     }
 
     pub async fn snapshot(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Snapshot, Failure> {
+        self.prepare(target, deadline).await?;
         let observed = Moment::now();
-        let mut gaps = Vec::new();
-        let threads = self.threads(target, deadline, &mut gaps).await?;
-        let link = &mut self.link;
-        let ceiling = link.query(CEILING, deadline).await?;
-        let ours = if threads.is_none() { link.own.count().await } else { 0 };
-        let status = link.query(STATUS, deadline).await?;
-        let counter =
-            |name| status.rows().find(|row| row.text("Variable_name") == Some(name))?.number("Value");
+        // Without the list, our own connections are taken from the server's count of all.
+        let ours =
+            if matches!(self.access, Access::Granted) { None } else { Some(self.link.own.count().await) };
+        let mut read = Read { link: &mut self.link, deadline, gaps: Vec::new() };
+        let status = Status::read(&mut read).await?;
+        let mut listing = list(&mut read, &self.access, &status, Depth::All, false).await?;
+        let mut gaps = std::mem::take(&mut read.gaps);
+        // A pile-up can be traced only while it is small, and no sample may come that soon.
+        if let Some(listing) = &mut listing
+            && target.tools.diagnose
+            && read.link.flavor != Flavor::MySql84
+        {
+            trace_rows(&mut read, &status, listing, &mut self.heads).await?;
+        }
 
-        let activity = match &threads {
-            Some(threads) => Some(census::activity(&threads.sessions, false)),
-            None => counter("Threads_connected").map(|all| {
-                let total = all.saturating_sub(ours + counter("Slaves_connected").unwrap_or(0));
+        let own = &self.link.own;
+        let blocked = listing.as_ref().and_then(|listing| listing.blocked);
+        let activity = match listing {
+            Some(Listing { threads, transactions, .. }) => {
+                let (mut sessions, _) = split(threads);
+                own.remove_from(&mut sessions).await;
+                if let Err(gap) = &transactions {
+                    gaps.push(Gap { section: Section::Activity, ..gap.clone() });
+                    gaps.extend(blocked.is_none().then(|| gap.clone()));
+                }
+                Some(counts(sessions, transactions.is_ok()))
+            }
+            None => status.counter("Threads_connected").map(|all| {
+                let replicas = status.counter("Slaves_connected").unwrap_or(0);
+                let total = all.saturating_sub(ours.unwrap_or_else(|| own.count_now()) + replicas);
                 ConnectionCounts { total: Some(total), unknown: total, ..ConnectionCounts::default() }
             }),
         };
-        let buffer_cache = counter("Innodb_buffer_pool_read_requests")
-            .zip(counter("Innodb_buffer_pool_reads"))
-            .map(|(requests, misses)| BufferCache { hits: requests.saturating_sub(misses), misses });
-        if buffer_cache.is_none() {
-            gaps.push(Gap {
-                section: Section::BufferCache,
-                source: "SHOW GLOBAL STATUS",
-                message: "the server has no InnoDB buffer pool counters".into(),
-                hint: "start it with InnoDB enabled".into(),
-            });
-        }
+        let buffer_cache = status.buffer_cache();
+        gaps.extend(buffer_cache.is_none().then(|| Gap {
+            section: Section::BufferCache,
+            source: "SHOW GLOBAL STATUS",
+            message: "the server has no InnoDB buffer pool counters".into(),
+            hint: "start it with InnoDB enabled".into(),
+        }));
         let facts = DatabaseFacts {
             activity,
-            max_connections: ceiling.rows().next().and_then(|row| row.number("ceiling")),
+            max_connections: status.max_connections,
             // The one connection for administrators is on top of the ceiling.
             reserved_connections: Some(0),
-            own_connections: Some(link.own.count_now()),
-            blocked: threads.map(|threads| threads.waiters.len() as u64),
+            own_connections: Some(own.count_now()),
+            blocked,
             buffer_cache,
         };
-        let version = census::version_number(&link.version);
+        let version = census::version_number(&self.link.version);
         Ok(Snapshot { observed, version, facts: Facts::Database(facts), gaps })
     }
 
     pub async fn sample(
         &mut self,
         target: &TargetConfig,
-        _: Depth,
+        depth: Depth,
         deadline: Instant,
     ) -> Result<DatabaseSample, Failure> {
-        let mut gaps = Vec::new();
-        let Some(mut threads) = self.threads(target, deadline, &mut gaps).await? else {
-            return Ok(DatabaseSample { gaps, ..DatabaseSample::empty(Moment::now()) });
+        self.prepare(target, deadline).await?;
+        let mut sample = DatabaseSample::empty(Moment::now());
+        let mut read = Read { link: &mut self.link, deadline, gaps: Vec::new() };
+        let status = Status::read(&mut read).await?;
+        sample.headroom = status.headroom();
+        let with_text = self.redactor.is_some();
+        let Some(mut listing) = list(&mut read, &self.access, &status, depth, with_text).await? else {
+            return Ok(DatabaseSample { gaps: read.gaps, ..sample });
         };
-        locks::trace(&mut self.link, &mut threads, deadline, &mut gaps).await?;
-        Ok(DatabaseSample { sessions: threads.sessions, gaps, ..DatabaseSample::empty(Moment::now()) })
+        trace_rows(&mut read, &status, &mut listing, &mut self.heads).await?;
+        let Listing { mut threads, blocked, .. } = listing;
+        metadata_locks::trace(&mut read, &status, &mut threads).await?;
+        let is_blocked = threads.values().any(|thread| thread.is_waiting());
+        if is_blocked {
+            transactions::name_prepared(&mut read, &mut threads).await?;
+        }
+        // This costs as much as all the rest, so a routine sample of a calm server goes without.
+        if is_blocked || depth == Depth::All {
+            statements::describe(&mut read, &status, &mut threads, with_text).await?;
+        }
+        if let Some(redactor) = &mut self.redactor {
+            statements::redact(&mut threads, redactor);
+        }
+        sample.standbys = status.standbys(&mut read, &threads).await?;
+        (sample.blocked, sample.gaps) = (blocked, read.gaps);
+
+        if depth == Depth::All {
+            sample.limits =
+                status.max_user_connections.map(|most| limits(&threads, most)).unwrap_or_default();
+        } else {
+            let blockers = blockers(&threads);
+            let is_busy =
+                |session: &Session| !matches!(session.state, SessionState::Idle | SessionState::Unknown);
+            threads.retain(|id, thread| is_busy(&thread.session) || blockers.contains(id));
+        }
+        (sample.sessions, sample.other_holders) = split(threads);
+        self.link.own.remove_from(&mut sample.sessions).await;
+        Ok(sample)
+    }
+
+    /// What a full diagnosis would lack, each with its cure.
+    pub async fn needs(&mut self, target: &TargetConfig, deadline: Instant) -> Result<Vec<Gap>, Failure> {
+        needs::find(&mut Read { link: &mut self.link, deadline, gaps: Vec::new() }, target).await
     }
 
     pub async fn close(mut self) {
         self.link.close().await;
     }
 
-    /// `None`, with gaps, when the server refuses to list them.
-    async fn threads(
-        &mut self,
-        target: &TargetConfig,
-        deadline: Instant,
-        gaps: &mut Vec<Gap>,
-    ) -> Result<Option<Threads>, Failure> {
-        self.follow_grants(target, deadline).await?;
-        let failure = match Threads::read(&mut self.link, deadline).await {
-            Ok(threads) => return Ok(Some(threads)),
-            Err(failure) if failure.reason == Reason::Query => failure,
-            Err(failure) => return Err(failure),
-        };
-        if self.grants.is_none() {
-            self.grants = self.read_grants(deadline).await?;
-        }
-        let hint = format!("run GRANT PROCESS ON *.* TO {}", self.link.account);
-        let hidden = [(Section::Activity, "states"), (Section::Locks, "lock waits")];
-        gaps.extend(hidden.map(|(section, what)| Gap {
-            section,
-            source: threads::TRANSACTIONS_VIEW,
-            message: format!("the {what} of connections are hidden: {}", failure.message),
-            hint: hint.clone(),
-        }));
-        Ok(None)
-    }
-
-    /// A connection keeps the global privileges that it logged in with, so a GRANT needs a new one.
-    async fn follow_grants(&mut self, target: &TargetConfig, deadline: Instant) -> Result<(), Failure> {
-        if let Some(before) = self.grants
-            && self.read_grants(deadline).await? != Some(before)
-        {
+    /// Learns what this connection may see, and waits until InnoDB will give a fresh list.
+    async fn prepare(&mut self, target: &TargetConfig, deadline: Instant) -> Result<(), Failure> {
+        if self.access.is_outdated(&mut Read { link: &mut self.link, deadline, gaps: Vec::new() }).await? {
             self.link.close().await;
             *self = Self::open(target, &self.link.context.clone()).await?;
         }
+        let mut read = Read { link: &mut self.link, deadline, gaps: Vec::new() };
+        if matches!(self.access, Access::Unasked) {
+            self.access = Access::ask(&mut read).await?;
+        }
+        transactions::rest(&read).await;
         Ok(())
     }
+}
 
-    async fn read_grants(&mut self, deadline: Instant) -> Result<Option<u64>, Failure> {
-        let grants = match self.link.query("SHOW GRANTS", deadline).await {
-            Err(failure) if failure.reason == Reason::Query => return Ok(None),
-            outcome => outcome?,
-        };
-        let mut digest = DefaultHasher::new();
-        // MariaDB ends a line with the password's hash, and a new password is no reason to reconnect.
-        for line in grants.rows().flat_map(|row| row.cells()).filter_map(|(_, line)| line) {
-            line.split(" IDENTIFIED ").next().hash(&mut digest);
+/// `None`, with gaps, when the connections can't be listed.
+async fn list(
+    read: &mut Read<'_>,
+    access: &Access,
+    status: &Status,
+    depth: Depth,
+    with_text: bool,
+) -> Result<Option<Listing>, Failure> {
+    let (message, hint) = match access {
+        Access::Denied { message, .. } => {
+            (message.clone(), format!("run GRANT PROCESS ON *.* TO {}", read.link.account))
         }
-        Ok(Some(digest.finish()))
+        _ => match Listing::read(read, status, depth, with_text).await {
+            Err(Failure { reason: Reason::Query, message, hint }) => (message, hint),
+            outcome => return outcome.map(Some),
+        },
+    };
+    read.gaps.extend([(Section::Activity, "states"), (Section::Locks, "lock waits")].map(
+        |(section, what)| Gap {
+            section,
+            source: transactions::VIEW.name,
+            message: format!("the {what} of connections are hidden: {message}"),
+            hint: hint.clone(),
+        },
+    ));
+    Ok(None)
+}
+
+/// Asks InnoDB who holds the rows, or recalls it when InnoDB was not asked.
+async fn trace_rows(
+    read: &mut Read<'_>,
+    status: &Status,
+    listing: &mut Listing,
+    heads: &mut Heads,
+) -> Result<(), Failure> {
+    match &listing.transactions {
+        Ok(transactions) => {
+            row_locks::trace(read, status, transactions, &mut listing.threads).await?;
+            if read.link.flavor != Flavor::MySql84 {
+                *heads = Heads::remember(status, &listing.threads);
+            }
+        }
+        Err(_) if heads.recall(status, &mut listing.threads) => read.gaps.push(Gap {
+            section: Section::Locks,
+            source: transactions::VIEW.name,
+            message:
+                "the head was found while fewer connections waited, and still holds its lock. Later waiters \
+                      count behind it if they are like the first, and other open transactions are unknown"
+                    .into(),
+            hint: format!("poolscope asks InnoDB again once at most {} wait", pileup::MOST_WAITERS),
+        }),
+        Err(gap) => read.gaps.push(gap.clone()),
     }
+    Ok(())
+}
+
+fn blockers(threads: &Threads) -> HashSet<i64> {
+    threads.values().flat_map(|thread| thread.session.blocked_by.iter().flatten().copied()).collect()
+}
+
+/// The clients, and the other threads that block one.
+fn split(threads: Threads) -> (Vec<Session>, Vec<Session>) {
+    let (blockers, mut clients, mut others) = (blockers(&threads), Vec::new(), Vec::new());
+    for (id, thread) in threads {
+        if thread.is_client {
+            clients.push(thread.session);
+        } else if blockers.contains(&id) {
+            others.push(thread.session);
+        }
+    }
+    (clients, others)
+}
+
+/// Without InnoDB's list, a sleeping connection may be idle or in a transaction.
+fn counts(mut sessions: Vec<Session>, knows_transactions: bool) -> ConnectionCounts {
+    if knows_transactions {
+        return census::activity(&sessions, false);
+    }
+    let is_awake = |session: &Session| matches!(session.state, SessionState::Active | SessionState::Other);
+    sessions.iter_mut().filter(|session| !is_awake(session)).for_each(|it| it.state = SessionState::Idle);
+    let counts = census::activity(&sessions, false);
+    ConnectionCounts {
+        idle: None,
+        idle_in_transaction: None,
+        unknown: counts.idle.unwrap_or_default(),
+        ..counts
+    }
+}
+
+/// A user who is past `max_user_connections` has a limit of its own, which only `mysql.user` tells.
+fn limits(threads: &Threads, ceiling: u64) -> Vec<ConnectionLimit> {
+    let mut by_user = BTreeMap::<_, u64>::new();
+    for user in threads.values().filter(|it| it.is_client).filter_map(|it| it.session.user.as_ref()) {
+        *by_user.entry(user).or_default() += 1;
+    }
+    let limit = |(name, used): (&String, u64)| ConnectionLimit {
+        scope: LimitScope::Role,
+        name: name.clone(),
+        headroom: Headroom { used, ceiling },
+    };
+    by_user.into_iter().filter(|(_, used)| *used <= ceiling).map(limit).collect()
 }

@@ -1,128 +1,156 @@
-//! The process list, joined to InnoDB's transactions: without them an open transaction looks like sleep.
+//! The process list. It shows neither open transactions nor waits for a row: InnoDB tells those.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{MutexGuard, PoisonError};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use tokio::time::{Instant, sleep_until};
+use super::link::Flavor;
+use super::read::{Read, in_list};
+use super::states;
+use crate::model::{Activity, Failure, Lock, Reason, Row, Session, SessionState, Table};
 
-use super::link::Link;
-use crate::model::{Failure, Row, Session, SessionState, Table};
+pub const VIEW: &str = "information_schema.PROCESSLIST";
 
-pub const TRANSACTIONS_VIEW: &str = "information_schema.INNODB_TRX";
-
-/// It fails without PROCESS, where the process list would silently hold the user's own rows.
-const TRANSACTIONS: &str = "SELECT trx_mysql_thread_id AS thread, trx_id AS id, trx_state AS state, \
-    trx_lock_structs AS locks, TIMESTAMPDIFF(SECOND, trx_started, NOW()) AS seconds \
-    FROM information_schema.INNODB_TRX";
+/// A longer list is refused.
+const MOST_ROWS: usize = 20_000;
+/// The characters read of a statement. Its tags are at its end, so this is more than is shown.
+pub const TEXT_LENGTH: usize = 4096;
+/// Of the holders of one lock, the waiter lists this many.
+const MOST_BLOCKERS: usize = 16;
 
 /// The server's own threads, replicas, and clients that haven't logged in yet.
 const NO_CLIENTS: [&str; 3] = ["system user", "event_scheduler", "unauthenticated user"];
 const NO_CLIENT_COMMANDS: [&str; 6] = ["Daemon", "Connect", "Binlog Dump", "Register ", "Slave_", "Delayed"];
 
-/// InnoDB refreshes its transaction tables only after 100 ms in which nobody read them.
-const REST: Duration = Duration::from_millis(120);
+/// By connection id, without the reading connection.
+pub type Threads = BTreeMap<i64, Thread>;
 
-pub struct Threads {
-    pub sessions: Vec<Session>,
-    /// The sessions that wait on a lock.
-    pub waiters: HashMap<i64, Lock>,
-    pub transactions: Table,
+#[derive(Clone, Default)]
+pub struct Thread {
+    pub session: Session,
+    pub is_client: bool,
+    pub is_replica: bool,
+    pub is_asleep: bool,
+    pub state: String,
+    /// When its statement or sleep began, in whole seconds of the server's clock.
+    pub began: Option<i64>,
+    /// MariaDB numbers each statement.
+    pub statement_number: Option<u64>,
+    /// With its literals, until `statements` takes it.
+    pub text: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Lock {
-    Row,
-    /// Metadata, table and user locks, which the server keeps outside InnoDB.
-    Server,
-}
-
-impl Threads {
-    pub async fn read(link: &mut Link, deadline: Instant) -> Result<Self, Failure> {
-        let rested = last_reads(link).get(link.own.server()).map(|last| *last + REST);
-        // A short `timeout` is better spent on a reply that may be a little old.
-        if let Some(rested) = rested.filter(|rested| *rested + REST < deadline) {
-            sleep_until(rested).await;
-        }
-        let transactions = read_innodb(link, TRANSACTIONS, deadline).await?;
-        let seconds = if link.is_mariadb() { "TIME_MS / 1000" } else { "TIME" };
-        let sql = format!(
-            "SELECT ID AS id, USER AS user, HOST AS host, DB AS db, COMMAND AS command, STATE AS state, \
-             {seconds} AS seconds FROM information_schema.PROCESSLIST"
-        );
-        let list = link.query(&sql, deadline).await?;
-        let mut threads = Self::join(&list, transactions);
-        link.own.remove_from(&mut threads.sessions).await;
-        Ok(threads)
+/// `open` leaves out the sleeping connections, but for these.
+pub async fn list(read: &mut Read<'_>, open: Option<&[i64]>, with_text: bool) -> Result<Threads, Failure> {
+    let times = match read.link.flavor {
+        Flavor::MariaDb => "TIME_MS / 1000 AS seconds, QUERY_ID AS statement",
+        _ => "TIME AS seconds",
+    };
+    let text = if with_text { format!(", LEFT(INFO, {TEXT_LENGTH}) AS text") } else { String::new() };
+    let busy =
+        open.map(|ids| format!("AND (COMMAND <> 'Sleep' OR ID IN ({}))", in_list(ids.iter().copied())));
+    let sql = format!(
+        "SELECT ID AS id, USER AS user, HOST AS host, DB AS db, COMMAND AS command, STATE AS state, \
+         UNIX_TIMESTAMP() - CAST(TIME AS SIGNED) AS began, {times}{text} \
+         FROM {VIEW} WHERE ID <> CONNECTION_ID() {} LIMIT {}",
+        busy.unwrap_or_default(),
+        MOST_ROWS + 1
+    );
+    let list = read.required(&sql).await?;
+    if list.rows().count() > MOST_ROWS {
+        let message = format!("poolscope lists at most {MOST_ROWS} connections");
+        return Err(Failure::new(Reason::Query, message, "put a pooler in front of the server"));
     }
+    Ok(parse(&list))
+}
 
-    fn join(list: &Table, transactions: Table) -> Self {
-        let open: HashMap<_, _> =
-            transactions.rows().filter_map(|row| Some((id(row, "thread")?, row))).collect();
-        let (mut sessions, mut waiters) = (Vec::new(), HashMap::new());
-        for row in list.rows().filter(|row| is_client(*row)) {
-            let Some(pid) = id(row, "id") else { continue };
-            let transaction = open.get(&pid).copied();
-            let state = match row.text("command").unwrap_or_default() {
-                "Sleep" if transaction.is_some() => SessionState::IdleInTransaction,
-                "Sleep" => SessionState::Idle,
-                "Query" | "Execute" | "Bulk_execute" | "Prepare" | "Fetch" => SessionState::Active,
-                _ => SessionState::Other,
-            };
-            if state == SessionState::Active {
-                if transaction.and_then(|row| row.text("state")) == Some("LOCK WAIT") {
-                    waiters.insert(pid, Lock::Row);
-                } else if row.text("state").is_some_and(is_lock_wait) {
-                    waiters.insert(pid, Lock::Server);
-                }
+pub fn parse(list: &Table) -> Threads {
+    let mut threads: Threads =
+        list.rows().filter_map(|row| Some((id(row, "id")?, Thread::new(row)?))).collect();
+    // A group of commits waits for the replica together, and only its leader's state says so.
+    if threads.values().any(|thread| thread.session.activity == Activity::Replication) {
+        let committing = threads.values_mut().filter(|thread| thread.session.activity == Activity::Io);
+        committing.for_each(|thread| thread.session.activity = Activity::Replication);
+    }
+    threads
+}
+
+impl Thread {
+    fn new(row: Row) -> Option<Self> {
+        let (command, words) =
+            (row.text("command").unwrap_or_default(), row.text("state").unwrap_or_default());
+        let is_client = !NO_CLIENTS.contains(&row.text("user").unwrap_or_default())
+            && !NO_CLIENT_COMMANDS.iter().any(|prefix| command.starts_with(prefix));
+        let (state, activity) = match command {
+            "Sleep" => (SessionState::Idle, Activity::Idle),
+            "Query" | "Execute" | "Bulk_execute" | "Prepare" | "Fetch" => {
+                (SessionState::Active, states::activity(words))
             }
-            sessions.push(Session {
-                pid,
-                database: row.text("db").map(str::to_owned),
-                user: row.text("user").map(str::to_owned),
-                application_name: None,
-                addr: row.text("host").and_then(address),
-                state,
-                seconds: seconds(row),
-                transaction_seconds: transaction.and_then(seconds),
-                ..Session::default()
-            });
-        }
-        Self { sessions, waiters, transactions }
+            // An event or a replica's worker can be a link of a chain.
+            _ if !is_client && states::lock(words).is_some() => (SessionState::Other, Activity::Lock),
+            _ => (SessionState::Other, Activity::Other),
+        };
+        let kind = states::lock(words).filter(|_| activity == Activity::Lock);
+        let (addr, port) = row.text("host").map_or((None, None), address);
+        let session = Session {
+            pid: id(row, "id")?,
+            database: row.text("db").map(str::to_owned),
+            user: row.text("user").map(str::to_owned),
+            addr,
+            port,
+            state,
+            activity,
+            wait_event: states::wait_event(words),
+            seconds: seconds(row, "seconds"),
+            blocked_by: kind.is_none().then(Vec::new),
+            lock: kind.map(|kind| Lock { kind, mode: None, relation: None, key: None }),
+            ..Session::default()
+        };
+        Some(Self {
+            session,
+            is_client,
+            is_replica: command.starts_with("Binlog Dump"),
+            is_asleep: command == "Sleep",
+            state: words.to_owned(),
+            began: id(row, "began"),
+            statement_number: row.number("statement"),
+            text: row.text("text").map(str::to_owned),
+        })
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.session.activity == Activity::Lock
+    }
+
+    /// Whether, for all that the process list says, it may wait for a row.
+    pub fn may_wait_for_a_row(&self) -> bool {
+        self.session.state == SessionState::Active && states::may_wait_for_a_row(&self.state)
+    }
+
+    /// Whether it is still in the statement or the sleep that it was in. MySQL's whole seconds hide a new
+    /// statement that began within two seconds of the old.
+    pub fn is_as(&self, earlier: &Self) -> bool {
+        self.is_asleep == earlier.is_asleep
+            && match (self.statement_number, earlier.statement_number) {
+                (Some(now), Some(then)) => now == then,
+                _ => self.began.zip(earlier.began).is_some_and(|(now, then)| now.abs_diff(then) <= 1),
+            }
     }
 }
 
-/// Reads one of InnoDB's transaction tables, and notes when.
-pub async fn read_innodb(link: &mut Link, sql: &str, deadline: Instant) -> Result<Table, Failure> {
-    let table = link.query(sql, deadline).await?;
-    let mut reads = last_reads(link);
-    reads.retain(|_, last| last.elapsed() < REST);
-    reads.insert(link.own.server().to_owned(), Instant::now());
-    Ok(table)
-}
-
-fn last_reads(link: &Link) -> MutexGuard<'_, BTreeMap<String, Instant>> {
-    link.context.shared.mysql.innodb_reads.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn is_client(row: Row) -> bool {
-    let command = row.text("command").unwrap_or_default();
-    !NO_CLIENTS.contains(&row.text("user").unwrap_or_default())
-        && !NO_CLIENT_COMMANDS.iter().any(|prefix| command.starts_with(prefix))
-}
-
-fn is_lock_wait(state: &str) -> bool {
-    let waits = state.starts_with("Waiting for ") && state.ends_with(" lock");
-    // The query cache's lock is a latch, which no session holds between statements.
-    state == "User lock" || (waits && !state.contains("query cache"))
+/// The blockers that are still connected, the oldest first. `None` when none is left.
+pub fn blockers(threads: &Threads, ids: impl IntoIterator<Item = i64>) -> Option<Vec<i64>> {
+    let mut found: Vec<_> = ids.into_iter().filter_map(|id| Some(&threads.get(&id)?.session)).collect();
+    let age = |session: &Session| session.transaction_seconds.or(session.seconds).unwrap_or_default();
+    found.sort_by(|a, b| age(b).total_cmp(&age(a)).then(a.pid.cmp(&b.pid)));
+    found.dedup_by_key(|session| session.pid);
+    (!found.is_empty()).then(|| found.iter().take(MOST_BLOCKERS).map(|session| session.pid).collect())
 }
 
 /// A TCP client has a port after its host, even an IPv6 one; a socket's client is plain `localhost`.
-fn address(host: &str) -> Option<String> {
+fn address(host: &str) -> (Option<String>, Option<u64>) {
     match host.rsplit_once(':') {
-        Some((address, _)) => Some(address.trim_matches(['[', ']']).to_owned()),
-        None if host == "localhost" => Some("unix".to_owned()),
-        None => (!host.is_empty()).then(|| host.to_owned()),
+        Some((address, port)) => (Some(address.trim_matches(['[', ']']).to_owned()), port.parse().ok()),
+        None if host == "localhost" => (Some("unix".to_owned()), None),
+        None => ((!host.is_empty()).then(|| host.to_owned()), None),
     }
 }
 
@@ -131,8 +159,8 @@ pub fn id(row: Row, column: &str) -> Option<i64> {
 }
 
 /// `SET timestamp` and a clock that is set back both give negative times.
-fn seconds(row: Row) -> Option<f64> {
-    row.text("seconds")?.parse().ok().map(|seconds: f64| seconds.max(0.0))
+pub fn seconds(row: Row, column: &str) -> Option<f64> {
+    row.text(column)?.parse().ok().map(|seconds: f64| seconds.max(0.0))
 }
 
 #[cfg(test)]
@@ -141,39 +169,30 @@ mod tests {
 
     #[test]
     fn only_clients_count_and_each_has_its_state() {
-        let mut list = Table::new(["id", "user", "host", "command", "state", "seconds"]);
-        for row in [
-            ["1", "system user", "", "Slave_SQL", "", "9"],
-            ["2", "event_scheduler", "localhost", "Daemon", "Waiting on empty queue", "9"],
-            ["3", "replica", "10.0.0.2:4000", "Binlog Dump GTID", "", "9"],
-            ["4", "unauthenticated user", "10.0.0.3:4000", "Connect", "login", "9"],
-            ["5", "app", "localhost", "Sleep", "", "-3"],
-            ["6", "app", "::1:4000", "Sleep", "", "2.5"],
-            ["7", "app", "web:4000", "Query", "Waiting for table metadata lock", "1"],
-            ["8", "app", "web:4001", "Execute", "Updating", "1"],
-            ["9", "app", "web:4002", "Query", "Waiting for query cache lock", "0"],
-            ["10", "app", "web:4003", "Killed", "", "0"],
-        ] {
-            list.push(row.map(Some));
-        }
-        let mut transactions = Table::new(["thread", "state", "seconds"]);
-        transactions.push(["6", "RUNNING", "4"].map(Some));
-        transactions.push(["8", "LOCK WAIT", "1"].map(Some));
-
-        let Threads { sessions, waiters, .. } = Threads::join(&list, transactions);
-        let seen: Vec<_> = sessions
-            .iter()
-            .map(|row| (row.pid, row.state.as_str(), row.addr.as_deref().unwrap(), row.seconds.unwrap()))
+        let threads = parse(&Table::of(&[
+            "id|user|host|command|state|seconds",
+            "1|system user||Slave_SQL||9",
+            "2|event_scheduler|localhost|Daemon|Waiting on empty queue|9",
+            "3|replica|10.0.0.2:4000|Binlog Dump GTID||9",
+            "4|unauthenticated user|10.0.0.3:4000|Connect|login|9",
+            "5|app|localhost|Sleep||-3",
+            "6|app|::1:4000|Query|Waiting for table metadata lock|2.5",
+            "7|app|web:4001|Execute|Updating|1",
+            "8|app|web:4003|Killed||0",
+        ]));
+        let clients = threads.values().filter(|thread| thread.is_client).map(|thread| &thread.session);
+        let seen: Vec<_> = clients
+            .map(|it| (it.pid, it.activity.as_str(), it.addr.as_deref().unwrap(), it.seconds.unwrap()))
             .collect();
-        let expected = [
-            (5, "idle", "unix", 0.0),
-            (6, "idle_in_transaction", "::1", 2.5),
-            (7, "active", "web", 1.0),
-            (8, "active", "web", 1.0),
-            (9, "active", "web", 0.0),
-            (10, "other", "web", 0.0),
-        ];
-        assert_eq!(seen, expected);
-        assert!(waiters == HashMap::from([(7, Lock::Server), (8, Lock::Row)]));
+        assert_eq!(
+            seen,
+            [
+                (5, "idle", "unix", 0.0),
+                (6, "lock", "::1", 2.5),
+                (7, "cpu", "web", 1.0),
+                (8, "other", "web", 0.0)
+            ]
+        );
+        assert_eq!(threads[&6].session.blocked_by, None);
     }
 }

@@ -3,6 +3,7 @@
 mod activity;
 mod limits;
 mod locks;
+mod needs;
 mod read;
 mod sample;
 mod tables;

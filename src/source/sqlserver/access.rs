@@ -3,7 +3,7 @@
 use tiberius::Row;
 
 use super::statement::{Cells, Statement};
-use crate::model::Gap;
+use crate::model::{Gap, Section};
 
 /// `EngineEdition` of Azure SQL Database and of SQL database in Fabric, whose views cover one database.
 const DATABASE_SCOPED_EDITIONS: [i64; 2] = [5, 12];
@@ -15,6 +15,8 @@ pub struct Access {
     pub azure_database: bool,
     /// Whether the session views show other logins' rows.
     pub sees_all: bool,
+    /// Whether the catalog shows the tables of the DSN's database.
+    sees_tables: bool,
     login: String,
     user: String,
     database: String,
@@ -32,6 +34,7 @@ impl Access {
             version: row.text("product_version"),
             azure_database,
             sees_all: permissions.iter().any(|permission| row.int(permission) == Some(1)),
+            sees_tables: row.int("view_definition") == Some(1),
             login: row.text("login_name").unwrap_or_default(),
             user: row.text("database_user").unwrap_or_default(),
             database: row.text("database_name").unwrap_or_default(),
@@ -47,6 +50,24 @@ impl Access {
             message: format!("{} is hidden without {missing}", statement.view),
             hint,
         }
+    }
+
+    /// Why a lock's table may be given by its id alone.
+    pub fn unnamed_tables(&self) -> Gap {
+        let (database, user) = (quote(&self.database), quote(&self.user));
+        let hint = match self.sees_tables {
+            _ if self.database == "master" => "name the application's database in the DSN".into(),
+            true => "look the id up in sys.objects, or as a hobt_id in sys.partitions".into(),
+            false => format!("in {database}, run GRANT VIEW DEFINITION TO {user};"),
+        };
+        let message = "a lock's table is given by its id, unless it is in the DSN's database and this login may \
+                       see its definition";
+        Gap { section: Section::Locks, source: "sys.objects", message: message.into(), hint }
+    }
+
+    /// What a full diagnosis would lack.
+    pub fn needs(&self) -> Option<Gap> {
+        (!self.sees_tables || self.database == "master").then(|| self.unnamed_tables())
     }
 
     fn cure(&self) -> (&'static str, String) {

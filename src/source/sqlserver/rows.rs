@@ -1,20 +1,16 @@
 //! The statements' rows, turned into the model.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashSet};
 
 use tiberius::Row;
 
 use super::statement::Cells;
-use crate::model::{BufferCache, ConnectionCounts, Session, SessionState, UserConnections};
+use crate::model::{BufferCache, ConnectionCounts, SessionState, UserConnections};
 
 /// The ceiling when `user connections` is 0.
 const MOST_CONNECTIONS: u64 = 32_767;
 
-/// The blockers of each session that waits on a lock. Negative ids are the server's own: -2 is an
-/// orphaned distributed transaction, and -3 a deferred recovery transaction.
-pub type Blockers = HashMap<i64, Vec<i64>>;
-
-fn state(row: &Row) -> SessionState {
+pub fn state(row: &Row) -> SessionState {
     let status = row.text("status").unwrap_or_default();
     match (row.int("running"), row.int("in_transaction")) {
         // Still logging in, inside the Resource Governor's classifier.
@@ -74,40 +70,12 @@ pub fn buffer_cache(rows: &[Row]) -> Option<BufferCache> {
     Some(BufferCache { hits: lookups.saturating_sub(misses), misses })
 }
 
-pub fn blockers(rows: &[Row]) -> Option<Blockers> {
-    let mut blockers = Blockers::new();
-    for row in rows {
-        blockers.entry(row.int("session_id")?).or_default().push(row.int("blocking_session_id")?);
-    }
-    Some(blockers)
+/// The sessions whose request waits on a lock. A parallel query's worker may wait unseen.
+pub fn blocked_requests(rows: &[Row]) -> u64 {
+    rows.iter().filter_map(|row| row.count("blocked_count")).fold(0, u64::saturating_add)
 }
 
-/// Without addresses, transaction ages and blockers, which other statements bring.
-pub fn sessions(rows: &[Row]) -> Option<Vec<Session>> {
-    let session = |row: &Row| {
-        Some(Session {
-            pid: row.int("session_id")?,
-            database: row.text("database_name"),
-            user: row.text("login_name"),
-            application_name: row.text("program_name"),
-            state: state(row),
-            seconds: row.seconds("milliseconds"),
-            ..Session::default()
-        })
-    };
-    rows.iter().map(session).collect()
-}
-
-/// Each session's address and the age of its transaction.
-pub type Details = HashMap<i64, (Option<String>, Option<f64>)>;
-
-pub fn details(rows: &[Row]) -> Details {
-    let detail = |row: &Row| {
-        Some((
-            row.int("session_id")?,
-            (row.text("client_net_address"), row.seconds("transaction_milliseconds")),
-        ))
-    };
-    // A connection has no session until its login ends.
-    rows.iter().filter_map(detail).collect()
+pub fn blocked_tasks(rows: &[Row]) -> Option<u64> {
+    let sessions: Option<HashSet<_>> = rows.iter().map(|row| row.int("session_id")).collect();
+    Some(sessions?.len() as u64)
 }

@@ -26,6 +26,9 @@ pub const DETAILS: Statement =
     Statement::new(include_str!("sql/details.sql"), "sys.dm_exec_connections", Section::Activity);
 pub const LOCKS: Statement =
     Statement::new(include_str!("sql/locks.sql"), "sys.dm_os_waiting_tasks", Section::Locks);
+pub const STATEMENTS: Statement =
+    Statement::new(include_str!("sql/statements.sql"), "sys.dm_exec_sql_text", Section::Statements);
+pub const TABLES: Statement = Statement::new(include_str!("sql/tables.sql"), "sys.objects", Section::Locks);
 pub const BUFFER_CACHE: Statement = Statement::new(
     include_str!("sql/buffer_cache.sql"),
     "sys.dm_os_performance_counters",

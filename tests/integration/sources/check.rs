@@ -141,24 +141,58 @@ fn each_cause_on_mysql_has_its_own_cure() {
     expect_causes(&[(mysql.dsn() + "?ssl-mode=DISABLED", status, "ssl-mode=REQUIRED")]);
 }
 
+/// Runs the SQL of each fix, and returns the options that the others ask to start the server with.
+fn follow(run: &Finished, sql: impl Fn(&str)) -> Vec<(&str, &str)> {
+    let fixes = || run.stdout.lines().filter_map(|line| line.strip_prefix("  fix: "));
+    fixes().filter_map(|fix| fix.split_once("run ")).flat_map(|(_, all)| all.split("; ")).for_each(sql);
+    let options = fixes().filter_map(|fix| fix.strip_prefix("start the server with "));
+    let options = options.flat_map(|all| all.split(" and ")).filter_map(|option| option.split_once('='));
+    options.map(|(name, value)| (name, value.trim_matches('\''))).collect()
+}
+
+fn with_statements(dsn: String) -> Value {
+    json!({"name": "db", "dsn": dsn, "tools": ["diagnose"], "statements": true})
+}
+
 #[test]
-fn running_the_grants_that_it_prints_makes_a_target_pass() {
-    let mysql = MySql::start();
-    mysql.sql(&format!("CREATE USER weak IDENTIFIED BY '{PASSWORD}'"));
-    let mut rounds = 0;
-    loop {
-        let run = check([database("db", &mysql.dsn_as("weak", PASSWORD))]);
-        if run.code == Some(0) {
-            break;
-        }
-        let grants: Vec<_> =
-            run.stdout.lines().filter_map(|line| Some(line.split_once(" run ")?.1)).collect();
-        assert!(grants.len() == 1 && rounds < 3, "{run:?}");
-        mysql.sql(grants[0]);
-        rounds += 1;
-    }
-    // The DSN's database, PROCESS, and on MySQL the performance schema's lock waits.
-    assert_eq!(rounds, if mysql.kind == "mysql" { 3 } else { 2 });
+fn one_check_asks_for_all_that_a_diagnosis_of_mysql_needs() {
+    let create = format!("CREATE USER weak IDENTIFIED BY '{PASSWORD}'");
+    let weak = |mysql: &MySql| with_statements(mysql.dsn_as("weak", PASSWORD).replace("/shop", ""));
+    let plain = MySql::builder().setting("performance_schema", "OFF").start();
+    plain.sql(&create);
+    let first = check([weak(&plain)]);
+    assert_eq!(first.code, Some(1), "{first:?}");
+    let options = follow(&first, |grant| drop(plain.sql(grant)));
+    let granted = check([weak(&plain)]);
+    assert_eq!((granted.code, row(&granted, "db")[4]), (Some(0), "ok"), "{granted:?}");
+    assert_mentions(problems(&granted, "db"), &["warning", "metadata", "last statements"]);
+
+    let mysql = options.iter().fold(MySql::builder(), |it, (name, value)| it.setting(name, value)).start();
+    mysql.sql(&format!("{create}; CREATE TABLE stock (id int PRIMARY KEY)"));
+    follow(&first, |grant| drop(mysql.sql(grant)));
+    assert_eq!(problems(&check([weak(&mysql)]), "db"), "");
+
+    let [head, mut alter] = [(); 2].map(|()| mysql.session());
+    let pid = head.pid();
+    head.query("BEGIN; SELECT id FROM stock WHERE id = 7");
+    alter.send("ALTER TABLE stock ADD COLUMN note text");
+    let daemon = Daemon::start(config([weak(&mysql)]));
+    locks::root_blocker(&daemon, pid);
+}
+
+#[test]
+fn one_check_asks_for_all_that_a_diagnosis_of_postgres_needs() {
+    let close = "REVOKE CONNECT ON DATABASE blog FROM PUBLIC";
+    let plain = Postgres::start();
+    plain.sql(close);
+    let first = check([with_statements(plain.dsn())]);
+    assert_eq!((first.code, problems(&first, "db").matches("warning: ").count()), (Some(0), 2), "{first:?}");
+    let options = follow(&first, |_| ());
+    let postgres =
+        options.iter().fold(Postgres::builder(), |it, (name, value)| it.setting(name, value)).start();
+    postgres.sql(close);
+    follow(&first, |grant| drop(postgres.sql(grant)));
+    assert_eq!(problems(&check([with_statements(postgres.dsn())]), "db"), "");
 }
 
 #[test]

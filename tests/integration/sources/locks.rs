@@ -4,7 +4,7 @@ use super::*;
 
 /// Waits until the first finding is a lock wait behind exactly this connection, and returns the connection.
 #[track_caller]
-fn root_blocker(daemon: &Daemon, pid: u64) -> Value {
+pub fn root_blocker(daemon: &Daemon, pid: u64) -> Value {
     eventually("the head of the chain", || {
         let result = daemon.call("diagnose", json!({"connection": "db"}));
         let finding = &result["findings"][0];
@@ -26,7 +26,7 @@ fn expect_untraced(daemon: &Daemon, advice: &str) {
     assert!(finding["advice"].as_str().unwrap().contains(advice), "{finding}");
 }
 
-fn with_stock(builder: MySqlBuilder) -> MySql {
+pub fn with_stock(builder: MySqlBuilder) -> MySql {
     let mysql = builder.setting("innodb_lock_wait_timeout", 600).start();
     mysql.sql("CREATE TABLE stock (id int PRIMARY KEY, n int); INSERT INTO stock VALUES (1, 0), (2, 0)");
     mysql.sql("GRANT SELECT ON performance_schema.* TO monitor");
@@ -80,8 +80,7 @@ fn behind_an_alter(mysql: &MySql) -> (Daemon, [Session; 3]) {
 }
 
 fn instrumented() -> MySql {
-    let builder = MySql::builder().setting("performance_schema", "ON");
-    with_stock(builder.setting("performance-schema-instrument", "wait/lock/metadata/sql/mdl=ON"))
+    with_stock(MySql::builder().diagnosable())
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod full;
 mod locks;
 mod mix;
 mod passwords;
+mod pileups;
 mod privileges;
 mod rotation;
 mod routes;

@@ -35,6 +35,8 @@ deref_to_server!(MySql);
 pub struct MySqlBuilder {
     dir: Dir,
     options: Vec<String>,
+    program: Option<PathBuf>,
+    grants: &'static str,
 }
 
 impl MySql {
@@ -43,7 +45,7 @@ impl MySql {
     }
 
     pub fn builder() -> MySqlBuilder {
-        MySqlBuilder { dir: Dir::create(), options: Vec::new() }
+        MySqlBuilder { dir: Dir::create(), options: Vec::new(), program: None, grants: "" }
     }
 
     /// The DSN of `monitor` on `shop`.
@@ -95,6 +97,19 @@ impl MySqlBuilder {
         self
     }
 
+    /// With all that `poolscope check` asks for, for a diagnosis with statements.
+    pub fn diagnosable(self) -> Self {
+        Self { grants: "GRANT SELECT ON performance_schema.* TO monitor;\n", ..self }
+            .setting("performance_schema", "ON")
+            .setting("performance-schema-instrument", "wait/lock/metadata/sql/mdl=ON")
+            .setting("performance-schema-consumer-events-statements-current", "ON")
+    }
+
+    /// Runs this `mysqld` or `mariadbd`, whichever is under test.
+    pub fn program(self, program: PathBuf) -> Self {
+        Self { program: Some(program), ..self }
+    }
+
     pub fn tls(self, identity: &Identity) -> Self {
         let cert = self.dir.write("server.crt", &identity.cert_pem);
         let key = self.dir.write("server.key", &identity.key_pem);
@@ -109,8 +124,8 @@ impl MySqlBuilder {
 
     pub fn start(self) -> MySql {
         let (dir, port) = (self.dir, Port::reserve());
-        let program =
-            std::env::var_os("POOLSCOPE_TEST_MYSQLD").map_or_else(|| program("mariadbd"), PathBuf::from);
+        let named = self.program.or(std::env::var_os("POOLSCOPE_TEST_MYSQLD").map(PathBuf::from));
+        let program = named.unwrap_or_else(|| program("mariadbd"));
         let mariadb = succeed(unprivileged(&program).arg("--version")).contains("MariaDB");
         dir.copy_template(&program, &SMALL.concat(), |scratch| initialise(scratch, &program, mariadb));
         // The server runs this at each start, before it takes logins.
@@ -122,7 +137,8 @@ impl MySqlBuilder {
              GRANT ALL ON *.* TO admin WITH GRANT OPTION;
              GRANT ALL ON shop.* TO app;
              GRANT PROCESS ON *.* TO monitor;
-             GRANT SELECT ON shop.* TO monitor;\n"
+             GRANT SELECT ON shop.* TO monitor;\n{}",
+            self.grants
         );
         let mut args = common_options(&dir);
         args.extend([

@@ -1,6 +1,7 @@
 -- sessions.sql, folded on the server so that a poll's reply doesn't grow with the connections.
 SELECT c.database_name, c.login_name, c.status, c.running, c.in_transaction,
        COUNT(*) AS session_count,
+       SUM(c.blocked) AS blocked_count,
        MAX(c.milliseconds) AS milliseconds
 FROM (
     SELECT DB_NAME(s.database_id) AS database_name,
@@ -8,6 +9,7 @@ FROM (
            s.status,
            CASE WHEN r.session_id IS NOT NULL OR LOWER(s.status) = N'running' THEN 1 ELSE 0 END AS running,
            CASE WHEN s.open_transaction_count > 0 THEN 1 ELSE 0 END AS in_transaction,
+           COALESCE(r.blocked, 0) AS blocked,
            CASE WHEN r.endless = 1 OR s.program_name = N'TdService' THEN NULL ELSE
                DATEDIFF_BIG(millisecond,
                             NULLIF(COALESCE(r.start_time,
@@ -16,6 +18,7 @@ FROM (
                             GETDATE()) END AS milliseconds
     FROM sys.dm_exec_sessions AS s
     LEFT JOIN (SELECT session_id, MIN(start_time) AS start_time,
+                      MAX(CASE WHEN wait_type LIKE N'LCK[_]%' THEN 1 ELSE 0 END) AS blocked,
                       MIN(CASE WHEN last_wait_type IN (N'SP_SERVER_DIAGNOSTICS_SLEEP', N'XE_LIVE_TARGET_TVF',
                                                        N'BROKER_RECEIVE_WAITFOR')
                                  OR last_wait_type LIKE N'PREEMPTIVE[_]XE%' THEN 1 ELSE 0 END) AS endless

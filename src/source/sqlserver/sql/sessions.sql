@@ -1,7 +1,8 @@
--- A row per client session, without this daemon's. Under MARS a session has several requests, and
--- the oldest counts. Azure SQL Database may hide others' requests, so the session's own status
--- counts too. A time that hasn't happened yet reads 1900-01-01. Requests that never end by design,
--- such as a cluster's health check and Azure's own service, get no age.
+-- A row per client session, without this daemon's. Under MARS a session has several requests: a
+-- blocked one counts, else the oldest. Azure SQL Database may hide others' requests, so the session's
+-- own status counts too. A time that hasn't happened yet reads 1900-01-01. Requests that never end by
+-- design, such as a cluster's health check and Azure's own service, get no age. Of a lock's resource,
+-- a key's hash and an application lock's name stay on the server.
 SELECT s.session_id,
        DB_NAME(s.database_id) AS database_name,
        s.original_login_name AS login_name,
@@ -14,14 +15,25 @@ SELECT s.session_id,
                         NULLIF(COALESCE(r.start_time,
                                         CASE WHEN LOWER(s.status) = N'running' THEN s.last_request_start_time
                                              ELSE s.last_request_end_time END), '19000101'),
-                        GETDATE()) END AS milliseconds
+                        GETDATE()) END AS milliseconds,
+       DATEDIFF_BIG(millisecond, s.login_time, GETDATE()) AS connected_milliseconds,
+       r.status AS request_status,
+       r.wait_type,
+       r.blocking_session_id,
+       CASE WHEN r.wait_resource LIKE N'KEY:%' OR r.wait_resource LIKE N'OBJECT:%' OR r.wait_resource LIKE N'TAB:%'
+            THEN LEFT(r.wait_resource, CHARINDEX(N'(', r.wait_resource + N'(') - 1)
+            ELSE LEFT(r.wait_resource, CHARINDEX(N':', r.wait_resource)) END AS resource,
+       CONVERT(nvarchar(18), r.query_hash, 1) AS query_hash
 FROM sys.dm_exec_sessions AS s
-LEFT JOIN (SELECT session_id, MIN(start_time) AS start_time,
-                  MIN(CASE WHEN last_wait_type IN (N'SP_SERVER_DIAGNOSTICS_SLEEP', N'XE_LIVE_TARGET_TVF',
-                                                   N'BROKER_RECEIVE_WAITFOR')
-                             OR last_wait_type LIKE N'PREEMPTIVE[_]XE%' THEN 1 ELSE 0 END) AS endless
-           FROM sys.dm_exec_requests GROUP BY session_id) AS r
-    ON r.session_id = s.session_id
+LEFT JOIN (SELECT session_id, start_time, status, wait_type, wait_resource, blocking_session_id, query_hash,
+                  CASE WHEN last_wait_type IN (N'SP_SERVER_DIAGNOSTICS_SLEEP', N'XE_LIVE_TARGET_TVF',
+                                               N'BROKER_RECEIVE_WAITFOR')
+                         OR last_wait_type LIKE N'PREEMPTIVE[_]XE%' THEN 1 ELSE 0 END AS endless,
+                  ROW_NUMBER() OVER (PARTITION BY session_id
+                                     ORDER BY CASE WHEN wait_type LIKE N'LCK[_]%' THEN 0 ELSE 1 END,
+                                              start_time) AS place
+           FROM sys.dm_exec_requests) AS r
+    ON r.session_id = s.session_id AND r.place = 1
 WHERE s.is_user_process = 1
   AND s.session_id <> @@SPID
   AND NOT EXISTS (SELECT 1 FROM sys.dm_exec_sessions AS own

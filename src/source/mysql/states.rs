@@ -1,0 +1,87 @@
+//! What the process list's `STATE` says of a running statement. The server never translates these words.
+
+use crate::model::{Activity, LockKind};
+
+pub const TABLE_FLUSH: &str = "Waiting for table flush";
+
+/// Stages that take no row lock.
+const OUTSIDE_INNODB: [&str; 10] = [
+    "",
+    "starting",
+    "checking permissions",
+    "Opening tables",
+    "Filling schema table",
+    "end",
+    "query end",
+    "closing tables",
+    "freeing items",
+    "cleaning up",
+];
+
+/// The lock that a thread in this state waits for. No state tells of a wait for a row.
+pub fn lock(state: &str) -> Option<LockKind> {
+    match state {
+        "User lock" => Some(LockKind::Advisory),
+        TABLE_FLUSH | "Waiting for table level lock" => Some(LockKind::Table),
+        // The query cache's lock is a latch, which no connection holds between statements.
+        _ if !state.starts_with("Waiting for ") || state.contains("query cache") => None,
+        _ if state.ends_with(" metadata lock") => Some(LockKind::Metadata),
+        _ => state.ends_with(" lock").then_some(LockKind::Other),
+    }
+}
+
+/// No state tells a read from the disk apart from work, so that counts as `Cpu` too.
+pub fn activity(state: &str) -> Activity {
+    match state {
+        _ if lock(state).is_some() => Activity::Lock,
+        _ if state.starts_with("Waiting for semi-sync ACK") => Activity::Replication,
+        "Waiting for query cache lock" => Activity::Contention,
+        "Sending to client" | "Receiving from client" | "Writing to net" | "Reading from net" => {
+            Activity::Client
+        }
+        "waiting for handler commit" | "Commit" => Activity::Io,
+        _ if state == "User sleep" || state.starts_with("Waiting ") || state.starts_with("waiting ") => {
+            Activity::Other
+        }
+        _ => Activity::Cpu,
+    }
+}
+
+/// Plugins put positions and names in their states, and those are left out.
+pub fn wait_event(state: &str) -> Option<String> {
+    let is_plain = state.bytes().all(|byte| byte.is_ascii_alphabetic() || matches!(byte, b' ' | b'-'));
+    (is_plain && activity(state) != Activity::Cpu).then(|| state.to_owned())
+}
+
+pub fn may_wait_for_a_row(state: &str) -> bool {
+    activity(state) == Activity::Cpu && !OUTSIDE_INNODB.contains(&state)
+}
+
+/// An INSERT may wait for a table's AUTO_INCREMENT lock, which no counter counts.
+pub fn is_inserting(state: &str) -> bool {
+    state.eq_ignore_ascii_case("update")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_state_has_its_activity_and_lock() {
+        for (state, expected) in [
+            ("Updating", (Activity::Cpu, None)),
+            ("User lock", (Activity::Lock, Some(LockKind::Advisory))),
+            ("User sleep", (Activity::Other, None)),
+            (TABLE_FLUSH, (Activity::Lock, Some(LockKind::Table))),
+            ("Waiting for table metadata lock", (Activity::Lock, Some(LockKind::Metadata))),
+            ("Waiting for global read lock", (Activity::Lock, Some(LockKind::Other))),
+            ("Waiting for query cache lock", (Activity::Contention, None)),
+            ("Waiting for semi-sync ACK from replica", (Activity::Replication, None)),
+            ("Writing to net", (Activity::Client, None)),
+        ] {
+            assert_eq!((activity(state), lock(state)), expected, "{state}");
+        }
+        assert_eq!(wait_event("User sleep").as_deref(), Some("User sleep"));
+        assert_eq!(wait_event("waiting for 'orders' (812)"), None);
+    }
+}

@@ -1,0 +1,139 @@
+//! One read's statements, and the gaps that they leave.
+
+use std::time::Duration;
+
+use tiberius::Row;
+use tiberius::error::Error;
+use tokio::time::{Instant, timeout_at};
+
+use super::access::Access;
+use super::connect::Client;
+use super::failure;
+use super::statement::{SERVER, Statement};
+use crate::config::TargetConfig;
+use crate::model::{Failure, Gap, Reason};
+use crate::source::meter::Meter;
+
+/// A connection, for the time of one deadline.
+struct Timed<'a> {
+    client: &'a mut Client,
+    meter: &'a Meter,
+    deadline: Instant,
+    timeout: Duration,
+}
+
+impl Timed<'_> {
+    /// The outer error is the deadline, and the inner one the statement's own.
+    async fn query(&mut self, sql: &'static str) -> Result<Result<Vec<Row>, Error>, Failure> {
+        let late = Failure::timeout(self.timeout);
+        if Instant::now() >= self.deadline {
+            return Err(late);
+        }
+        let rows = async { self.client.simple_query(sql).await?.into_first_result().await };
+        match self.meter.time(sql, timeout_at(self.deadline, rows)).await {
+            Ok(result) => Ok(result),
+            // The server has no statement timeout; clients cancel.
+            Err(_) => match self.client.cancel_query().await {
+                Ok(()) => Err(late),
+                Err(_) => Err(Failure { reason: Reason::Connect, ..late }),
+            },
+        }
+    }
+}
+
+/// One read, and the gaps that it has met.
+pub struct Read<'a> {
+    connection: Timed<'a>,
+    pub access: Access,
+    pub gaps: Vec<Gap>,
+}
+
+impl<'a> Read<'a> {
+    /// Asks about permissions each time, so that a GRANT or REVOKE shows at the next poll.
+    pub async fn begin(
+        client: &'a mut Client,
+        meter: &'a Meter,
+        target: &TargetConfig,
+        deadline: Instant,
+    ) -> Result<Self, Failure> {
+        let mut connection = Timed { client, meter, deadline, timeout: target.timeout };
+        let rows = connection.query(SERVER).await?.map_err(failure::of_statement)?;
+        // A reply to something else, such as a cancel, leaves the connection out of step.
+        let row = rows.first().ok_or_else(|| {
+            Failure::new(
+                Reason::Connect,
+                "the server didn't tell its version",
+                "check that it is a SQL Server",
+            )
+        })?;
+        Ok(Self { connection, access: Access::new(row), gaps: Vec::new() })
+    }
+
+    /// A section that needs the state permission. Without it the views would show our session alone.
+    pub async fn restricted<T>(
+        &mut self,
+        statement: &Statement,
+        parse: impl FnOnce(&[Row]) -> Option<T>,
+    ) -> Result<Option<T>, Failure> {
+        if self.access.sees_all {
+            return self.section(statement, parse).await;
+        }
+        self.gaps.push(self.access.denied(statement));
+        Ok(None)
+    }
+
+    /// A statement that is cancelled in time for what was read before it to be reported.
+    pub async fn optional(
+        &mut self,
+        statement: &Statement,
+        take: impl FnOnce(&[Row]),
+    ) -> Result<(), Failure> {
+        let Timed { deadline, timeout, .. } = self.connection;
+        let limit = timeout / 5;
+        self.connection.deadline =
+            (Instant::now() + limit).min(deadline.checked_sub(limit).unwrap_or(deadline));
+        let take = |rows: &[Row]| {
+            take(rows);
+            Some(())
+        };
+        match self.section(statement, take).await {
+            Err(Failure { reason: Reason::Timeout, hint, .. }) => {
+                // A reply may have crossed the cancel, so this read keeps its past deadline and sends no more.
+                let message = format!("{} was left out, as the server was slow", statement.view);
+                self.gaps.push(Gap { section: statement.section, source: statement.view, message, hint });
+                Ok(())
+            }
+            outcome => {
+                self.connection.deadline = deadline;
+                outcome.map(drop)
+            }
+        }
+    }
+
+    /// `None`, with a gap, when this statement alone failed.
+    pub async fn section<T>(
+        &mut self,
+        statement: &Statement,
+        parse: impl FnOnce(&[Row]) -> Option<T>,
+    ) -> Result<Option<T>, Failure> {
+        let Statement { sql, view, section } = *statement;
+        let gap = match self.connection.query(sql).await?.map(|rows| parse(&rows)) {
+            Ok(Some(value)) => return Ok(Some(value)),
+            Ok(None) => Gap {
+                section,
+                source: view,
+                message: format!("{view} doesn't have the expected values"),
+                hint: "this edition may lack them, or the instance has them turned off".into(),
+            },
+            Err(error) if failure::is_denied(&error) => self.access.denied(statement),
+            Err(error) => match failure::of_statement(error) {
+                Failure { reason: Reason::Query, message, hint } => {
+                    Gap { section, source: view, message: format!("can't read {view}: {message}"), hint }
+                }
+                failure => return Err(failure),
+            },
+        };
+        self.gaps.push(gap);
+        Ok(None)
+    }
+}
