@@ -30,7 +30,7 @@ test-network: ## test the private routes from a second network namespace (needs 
 	cargo test --locked --test network $(if $(filter 0,$(shell id -u)),,--config "target.'cfg(unix)'.runner='sudo'")
 
 .PHONY: test-versions
-test-versions: ## test the sources on the distribution's servers and on the newest (needs micromamba)
+test-versions: ## test the sources on the distribution's servers, the newest and the oldest (needs micromamba)
 	@scripts/install versions
 	@scripts/test-versions
 

@@ -19,6 +19,7 @@ autovacuum = off
 shared_buffers = 4MB
 dynamic_shared_memory_type = mmap
 max_connections = 100
+password_encryption = scram-sha-256
 ";
 
 const HBA: &str = "
@@ -140,11 +141,22 @@ impl PostgresBuilder {
 
 fn initialise(dir: &Dir, setup: &str) {
     let data = dir.join("data");
-    let options = ["--username=postgres", "--encoding=UTF8", "--no-locale", "--no-sync", "--wal-segsize=1"];
-    succeed(unprivileged(postgres_program("initdb")).args(options).arg(&data));
+    let options = ["--username=postgres", "--encoding=UTF8", "--no-locale", "--no-sync"];
+    // PostgreSQL 10 lacks the option, and stores passwords as md5 by default.
+    let is_ten = succeed(unprivileged(postgres_program("initdb")).arg("--version")).contains(") 10.");
+    let small = (!is_ten).then_some("--wal-segsize=1");
+    succeed(unprivileged(postgres_program("initdb")).args(options).args(small).arg(&data));
     succeed(
         unprivileged(postgres_program("postgres"))
-            .args(["--single", "-F", "-c", "exit_on_error=on", "-D"])
+            .args([
+                "--single",
+                "-F",
+                "-c",
+                "exit_on_error=on",
+                "-c",
+                "password_encryption=scram-sha-256",
+                "-D",
+            ])
             .args([data.as_os_str(), "postgres".as_ref()])
             .stdin(std::fs::File::open(dir.write("setup.sql", setup)).unwrap()),
     );
