@@ -18,11 +18,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use report::{Report, Row};
 use rig::Scale;
-use scenarios::{accuracy, calm, clients, cost, failing, fleet, sampler, scrapes, soak};
+use scenarios::{accuracy, calm, clients, cost, failing, fleet, sampler, scrapes, sizing, soak};
 
 type Scenario = (&'static str, fn(Scale) -> Vec<Row>);
 
-const BENCHMARKS: [Scenario; 14] = [
+const BENCHMARKS: [Scenario; 15] = [
     ("first", scrapes::first),
     ("repeated", scrapes::repeated),
     ("throughput", scrapes::throughput),
@@ -37,6 +37,7 @@ const BENCHMARKS: [Scenario; 14] = [
     ("overhead", sampler::overhead),
     ("calm", calm::pgbench),
     ("accuracy", accuracy::run),
+    ("sizing", sizing::advice),
 ];
 /// Runs only when named.
 const SOAK: Scenario = ("soak", soak::run);

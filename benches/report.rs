@@ -15,6 +15,7 @@ pub enum Unit {
     PerSecond,
     Count,
     Times,
+    Share,
 }
 
 #[derive(Clone, Copy)]
@@ -29,6 +30,7 @@ impl fmt::Display for Figure {
             Unit::Bytes if self.0 < 1_048_576.0 => (1.0 / 1024.0, " KiB"),
             Unit::Bytes => (1.0 / 1_048_576.0, " MiB"),
             Unit::Cores => (100.0, "% of a core"),
+            Unit::Share => (100.0, "%"),
             Unit::PerSecond => (1.0, "/s"),
             Unit::Count => return write!(f, "{:.0}", self.0),
             Unit::Times => (1.0, "×"),

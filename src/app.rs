@@ -12,6 +12,7 @@ use crate::fleet::reload::{self, Version};
 use crate::fleet::{Fleet, Mode, Shard};
 use crate::http::{Routes, listen, web};
 use crate::inspect::diagnose::capture;
+use crate::inspect::sizing::setups;
 use crate::logging::Log;
 use crate::{base_url, history, mcp, top};
 
@@ -66,6 +67,7 @@ pub async fn serve(
         () = web_config.follow() => {}
         () = links => {}
         () = capture::run(&fleet) => {}
+        () = setups::keep(&fleet) => {}
         () = stopped => tracing::info!("stopping"),
     }
     accepting.abort();

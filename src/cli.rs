@@ -11,6 +11,7 @@ use crate::config::Inputs;
 use crate::fleet::{Shard, reload};
 use crate::http::{FIXED_PATHS, web};
 use crate::inspect::diagnose;
+use crate::inspect::sizing;
 use crate::{app, base_url, check, healthy, history, logging};
 
 const FAILED: u8 = 1;
@@ -139,6 +140,13 @@ enum Command {
         #[command(flatten)]
         targets: Targets,
     },
+    /// Says what each pool's size should be, and whether the servers can take it
+    Sizing {
+        #[command(flatten)]
+        flags: sizing::command::Flags,
+        #[command(flatten)]
+        targets: Targets,
+    },
     /// Serves MCP on standard input and output, reading targets only when asked
     Mcp {
         #[command(flatten)]
@@ -192,6 +200,7 @@ async fn run(cli: Cli, log: logging::Log) -> Result<bool, String> {
     if let Some(
         Command::Check { targets, .. }
         | Command::Diagnose { targets, .. }
+        | Command::Sizing { targets, .. }
         | Command::Mcp { targets }
         | Command::Top { targets },
     ) = &cli.command
@@ -228,6 +237,9 @@ async fn run(cli: Cli, log: logging::Log) -> Result<bool, String> {
         }
         Some(Command::Diagnose { name, json, .. }) => {
             diagnose::command::run(&inputs, name.as_deref(), json).await
+        }
+        Some(Command::Sizing { flags, .. }) => {
+            sizing::command::run(&inputs, cli.storage.path.as_deref(), &flags).await
         }
         Some(Command::Mcp { .. }) => app::stdio(&inputs).await.map(|()| true),
         Some(Command::Top { .. }) => app::top(&inputs).await.map(|()| true),

@@ -20,6 +20,7 @@ mod mcp;
 mod metrics;
 mod model;
 mod progress;
+mod sizing;
 mod source;
 mod statement;
 mod top;

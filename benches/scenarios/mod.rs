@@ -8,4 +8,5 @@ pub mod failing;
 pub mod fleet;
 pub mod sampler;
 pub mod scrapes;
+pub mod sizing;
 pub mod soak;

@@ -3,6 +3,7 @@
 //! [`History`] is the handle. A write only joins a bounded queue, so no caller waits for the disk. A read sees
 //! the queue too. `docs/history.md` describes the format.
 
+mod demand;
 mod dropped;
 mod fault;
 mod file;
@@ -14,6 +15,7 @@ mod list;
 mod one;
 mod queue;
 mod retention;
+mod rollup_format;
 mod save;
 mod schema;
 mod unwatched;
@@ -27,6 +29,7 @@ use rusqlite::Connection;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
+pub use self::demand::StoredSetup;
 pub use self::dropped::Gone;
 use self::fault::Fault;
 pub use self::flags::Flags;

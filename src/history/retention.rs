@@ -5,7 +5,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::dropped::{self, Gone};
-use super::unwatched;
+use super::{demand, unwatched};
 
 const IN_MEMORY_BYTES: u64 = 64 << 20;
 /// About what one incident's rows and index entries add to the write-ahead log.
@@ -77,7 +77,7 @@ pub fn expire(db: &Connection, before: i64, limits: Limits) -> rusqlite::Result<
             Some(key) => dropped::delete(db, key, Gone::Expired)?,
             None => {
                 unwatched::expire(db, before, limits.notes())?;
-                return Ok(false);
+                return demand::expire(db, before, limits);
             }
         }
     }

@@ -88,3 +88,54 @@ CREATE TABLE dropped (
     last_id INTEGER NOT NULL,
     count INTEGER NOT NULL
 ) STRICT;
+
+CREATE TABLE demand_pools (
+    id INTEGER PRIMARY KEY,
+    connection TEXT NOT NULL,
+    database TEXT NOT NULL,
+    user TEXT NOT NULL,
+    -- That of its latest rollup.
+    last_hour INTEGER NOT NULL,
+    UNIQUE (connection, database, user)
+) STRICT;
+
+-- The key begins with the hour, so that new rows and old rows each share few pages.
+CREATE TABLE demand (
+    -- Unix hours, and the second within that hour at which the rollup began.
+    hour INTEGER NOT NULL,
+    pool INTEGER NOT NULL,
+    second INTEGER NOT NULL,
+    -- docs/sizing.md has the layout.
+    rollup BLOB NOT NULL,
+    PRIMARY KEY (hour, pool, second)
+) STRICT, WITHOUT ROWID;
+
+-- Each pooler's sizes and limits, and each linked server's room.
+CREATE TABLE setups (
+    connection TEXT PRIMARY KEY,
+    saved INTEGER NOT NULL,
+    -- 0 once the target has left the config.
+    watched INTEGER NOT NULL,
+    -- Deflated JSON.
+    setup BLOB NOT NULL
+) STRICT;
+
+-- One row: the bytes of the rows of the three tables above, with their keys and index entries.
+CREATE TABLE demand_size (bytes INTEGER NOT NULL) STRICT;
+INSERT INTO demand_size VALUES (0);
+CREATE TRIGGER demand_added AFTER INSERT ON demand
+    BEGIN UPDATE demand_size SET bytes = bytes + 16 + length(new.rollup); END;
+CREATE TRIGGER demand_changed AFTER UPDATE ON demand
+    BEGIN UPDATE demand_size SET bytes = bytes + length(new.rollup) - length(old.rollup); END;
+CREATE TRIGGER demand_deleted AFTER DELETE ON demand
+    BEGIN UPDATE demand_size SET bytes = bytes - 16 - length(old.rollup); END;
+CREATE TRIGGER demand_pool_added AFTER INSERT ON demand_pools
+    BEGIN UPDATE demand_size SET bytes = bytes + 32 + 2 * length(CAST(new.connection || new.database || new.user AS BLOB)); END;
+CREATE TRIGGER demand_pool_deleted AFTER DELETE ON demand_pools
+    BEGIN UPDATE demand_size SET bytes = bytes - 32 - 2 * length(CAST(old.connection || old.database || old.user AS BLOB)); END;
+CREATE TRIGGER setup_added AFTER INSERT ON setups
+    BEGIN UPDATE demand_size SET bytes = bytes + 32 + 2 * length(new.connection) + length(new.setup); END;
+CREATE TRIGGER setup_changed AFTER UPDATE ON setups
+    BEGIN UPDATE demand_size SET bytes = bytes + length(new.setup) - length(old.setup); END;
+CREATE TRIGGER setup_deleted AFTER DELETE ON setups
+    BEGIN UPDATE demand_size SET bytes = bytes - 32 - 2 * length(old.connection) - length(old.setup); END;

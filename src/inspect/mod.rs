@@ -6,6 +6,7 @@ pub mod health;
 pub mod incidents;
 pub mod select;
 pub mod settings;
+pub mod sizing;
 pub mod status;
 pub mod targets;
 

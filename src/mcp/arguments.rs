@@ -1,5 +1,7 @@
 //! The tools' arguments. One table gives both their schemas and their checks.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::inspect::select::choices;
@@ -71,7 +73,7 @@ impl Arguments {
                 Value::Array(_) => "array",
                 Value::Object(_) => "object",
             };
-            if found != argument.kind {
+            if found != argument.kind && (found, argument.kind) != ("integer", "number") {
                 let error = format!("`{name}` must be of type {}, not {found}", argument.kind);
                 return Err(Refusal::new(error, argument.description));
             }
@@ -82,6 +84,13 @@ impl Arguments {
 
     pub fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.as_str()
+    }
+
+    /// Each text or number, as it would be typed.
+    pub fn typed(&self) -> HashMap<&str, String> {
+        let typed =
+            |value: &Value| value.as_str().map(str::to_owned).or_else(|| Some(value.as_f64()?.to_string()));
+        self.0.iter().filter_map(|(name, value)| Some((name.as_str(), typed(value)?))).collect()
     }
 
     pub fn flag(&self, name: &str) -> bool {

@@ -8,7 +8,7 @@ use super::arguments::{Argument, Arguments, CONNECTION, DATABASE, FRESH, GROUP, 
 use super::output;
 use crate::fleet::{Mode, Roster};
 use crate::inspect::select::{Need, Selection, select};
-use crate::inspect::{Refusal, connections, diagnose, health, incidents, settings, status, targets};
+use crate::inspect::{Refusal, connections, diagnose, health, incidents, settings, sizing, status, targets};
 use crate::model::SocketFilter;
 
 type Answer<'a> = BoxFuture<'a, Result<Value, Refusal>>;
@@ -149,6 +149,32 @@ pub const TOOLS: &[Tool] = &[
         call: |roster, args| {
             let ask = |subject| incidents::read(subject, args.text("database"), args.limit());
             async move { selection(roster, Need::Pooler, args)?.answer(ask).await }.boxed()
+        },
+    },
+    Tool {
+        name: "poolSizing",
+        description: "What each pool's pool_size should be, from its measured demand, with the pgbouncer.ini lines \
+            and whether the servers have room. Use it before advising a size, or for a what-if. `at_least` marks \
+            a lower bound. It returns database and user names and backend hosts.",
+        arguments: &[
+            text("connection", "A pooler, linked database or group. Default: all."),
+            DATABASE,
+            text("since", "RFC 3339, or a span. Default: 7d."),
+            Argument { name: "scale", kind: "number", description: "Multiplies the load and the clients." },
+            Argument { name: "poolers", kind: "integer", description: "Pooler processes to plan for." },
+            LIMIT,
+        ],
+        output: output::plain::<sizing::Report>,
+        listed: |_, mode| mode == Mode::Scheduled,
+        call: |roster, args| {
+            async move {
+                let typed = args.typed();
+                let question = sizing::Question::parse(|name| typed.get(name).cloned())?;
+                let none = || Refusal::new("no target is watched", "add a pooler to the config");
+                let fleet = roster.polled().next().ok_or_else(none)?;
+                Ok(json!(sizing::read(&fleet.shared.history, Some(roster), &question).await?))
+            }
+            .boxed()
         },
     },
 ];

@@ -2,12 +2,14 @@
 
 mod activity;
 mod database;
+mod demand;
 mod evidence;
 mod failure;
 mod finding;
 mod incident;
 mod pooler;
 mod session;
+mod setup;
 mod snapshot;
 mod sockets;
 mod statement;
@@ -15,6 +17,7 @@ mod table;
 
 pub use activity::Activity;
 pub use database::{BufferCache, ConnectionCounts, DatabaseFacts, UserConnections};
+pub use demand::Rollup;
 pub use evidence::{
     DatabaseEvidence, LinkedClient, PoolUse, PoolerEvidence, RoughAge, Server, ServerState, WaiterGroup,
 };
@@ -26,6 +29,7 @@ pub use pooler::{
     PoolLoad, PoolerDatabase, PoolerFacts, PoolerLoad, PoolerUser, Process, SERVER_STATES, Traffic,
 };
 pub use session::*;
+pub use setup::{DatabaseSetup, PoolerSetup, ServerSetup, Setup, UserSetup};
 pub use snapshot::{Facts, Kind, Moment, Snapshot};
 pub use sockets::{SocketFilter, SocketList, Sockets};
 pub use statement::{Statement, Tags};

@@ -119,7 +119,7 @@ impl PoolKey {
 }
 
 /// A limit on connections.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Limit {
     At(u64),
     Unlimited,

@@ -9,11 +9,13 @@ mod login;
 mod opener;
 mod overflow;
 mod poller;
+mod pool_demand;
 mod queues;
 mod reads;
 mod sampler;
 mod schedule;
 mod shared;
+mod sizing;
 mod stalls;
 mod state;
 mod trackers;
@@ -29,8 +31,10 @@ use tokio_util::task::TaskTracker;
 use self::deadline::Deadline;
 use self::demand::{Reply, Request};
 use self::link::Link;
+pub use self::pool_demand::ServerState;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
 pub use self::shared::Shared;
+use self::sizing::Demand;
 pub use self::state::TargetState;
 use self::trackers::Tracked;
 use crate::config::TargetConfig;
@@ -48,6 +52,7 @@ pub struct Target {
     pub shared: Arc<Shared>,
     state: watch::Sender<Arc<TargetState>>,
     queues: Mutex<Queues>,
+    demand: Mutex<Demand>,
     stalls: Arc<Mutex<Tracked>>,
     requests: mpsc::UnboundedSender<Request>,
     stop: CancellationToken,
@@ -71,6 +76,7 @@ impl Target {
             polled: first_poll.is_some(),
             state: watch::Sender::default(),
             queues: Mutex::new(Queues::new(config.max_pools)),
+            demand: Mutex::default(),
             stalls: shared.tracker_for(&config),
             requests,
             stop: CancellationToken::new(),
@@ -91,6 +97,7 @@ impl Target {
         let _ended = self.ended.drop_guard_ref();
         if let Some(before) = replaces {
             before.ended.cancelled().await;
+            self.inherit_demand(&before);
             tokio::time::sleep(link::CLOSING).await;
         }
         let link = Link::new(self.config.clone(), self.shared.clone());
@@ -108,6 +115,7 @@ impl Target {
             )
         };
         self.stop.run_until_cancelled(duties).await;
+        self.save_demand();
         let _ = tokio::time::timeout(FAREWELL, link.close()).await;
     }
 
@@ -158,7 +166,7 @@ impl Target {
     }
 
     /// Waits for the first poll to end.
-    async fn attempted(&self) {
+    pub async fn attempted(&self) {
         let _ = self.state.subscribe().wait_for(|state| state.latest.is_some()).await;
     }
 
@@ -174,6 +182,7 @@ impl Target {
             let queues = &Vec::from_iter(loads.iter().filter(|load| load.waiting > 0).cloned());
             self.queues().record(queues, listed, now.instant, pause);
             self.track_stalls(Some(loads), state.refuses_clients(load.clients), now);
+            self.track_demand(loads, now, pause);
         }
     }
 

@@ -16,6 +16,7 @@ mod ops;
 mod polling;
 mod public_names;
 mod servers;
+mod sizing;
 mod sources;
 mod sqlserver;
 mod terminal;

@@ -8,6 +8,7 @@ mod layout;
 mod parts;
 mod route;
 mod runbook;
+mod sizing;
 mod status;
 
 pub use self::layout::Frame;
@@ -18,6 +19,7 @@ use crate::fleet::Fleet;
 pub async fn respond(frame: &Frame<'_>, fleet: &Fleet, parameters: Parameters<'_>) -> Response {
     match frame.route {
         Route::Status => status::respond(frame, fleet, parameters).await,
+        Route::Sizing => sizing::respond(frame, fleet, parameters).await,
         Route::Runbook => runbook::respond(frame),
     }
 }

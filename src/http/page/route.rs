@@ -3,6 +3,7 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {
     Status,
+    Sizing,
     Runbook,
 }
 
@@ -10,6 +11,7 @@ impl Route {
     pub fn parse(path: &str) -> Option<Self> {
         match path {
             "/" => Some(Self::Status),
+            "/sizing" => Some(Self::Sizing),
             "/runbook" => Some(Self::Runbook),
             _ => None,
         }
@@ -19,6 +21,7 @@ impl Route {
     pub fn path(&self) -> String {
         match self {
             Self::Status => String::new(),
+            Self::Sizing => "sizing".into(),
             Self::Runbook => "runbook".into(),
         }
     }

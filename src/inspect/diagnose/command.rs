@@ -73,7 +73,7 @@ fn text(subject: &Subject, answer: Result<Diagnosis, Refusal>) -> String {
 }
 
 /// JSON escapes only the controls below a space, and terminals obey others too.
-fn inert_json(value: &Value) -> String {
+pub fn inert_json(value: &Value) -> String {
     let mut text = String::new();
     for c in format!("{value:#}\n").chars() {
         if c == '\n' || is_printable(c) {

@@ -7,6 +7,7 @@ mod incidents;
 mod poolers;
 mod pools;
 mod sampled;
+mod sizing;
 mod targets;
 
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -19,6 +20,7 @@ pub static SECTIONS: &[(&str, &[Family])] = &[
     ("Every target", targets::FAMILIES),
     ("Pools", pools::FAMILIES),
     ("Sampled queues", sampled::FAMILIES),
+    ("Pool sizes", sizing::FAMILIES),
     ("Poolers", poolers::FAMILIES),
     ("Databases", databases::FAMILIES),
     ("Incidents and database load", incidents::FAMILIES),

@@ -1,0 +1,133 @@
+//! What each pool's size should be, and whether the servers can take it.
+
+pub mod command;
+mod ini;
+mod map;
+mod question;
+mod reason;
+mod report;
+pub mod setups;
+mod terminal;
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use self::map::Map;
+pub use self::question::Question;
+pub use self::report::{PoolRow, PoolerRow, Report, ServerRow};
+use super::Refusal;
+use super::select::choices;
+use crate::fleet::Roster;
+use crate::history::{History, StoredSetup};
+use crate::model::{PoolKey, PoolerSetup, Rollup};
+use crate::sizing::Period;
+
+/// A week of these takes a small part of the time that a read of the history may last.
+const POOLS_PER_READ: usize = 16;
+
+type Periods = BTreeMap<PoolKey, Period>;
+
+/// Answers from the history, and from what the polled targets of `roster` know besides.
+pub async fn read(
+    history: &History,
+    roster: Option<&Roster>,
+    question: &Question,
+) -> Result<Report, Refusal> {
+    let roster = roster.filter(|roster| roster.polled().next().is_some());
+    let mut notes = Vec::new();
+    // A daemon still has its last minutes when the disk fails.
+    let (mut setups, history) = match history.setups().await {
+        Ok(setups) => (setups, Some(history)),
+        Err(error) if roster.is_some() => {
+            notes.push(format!("{error}, so only the last few minutes count"));
+            (BTreeMap::new(), None)
+        }
+        Err(error) => return Err(unreadable(error)),
+    };
+    if let Some(roster) = roster {
+        setups.iter_mut().for_each(|(name, stored)| {
+            stored.watched = roster.get(name).is_some_and(|it| it.target.is_some())
+        });
+        let live = roster.polled().filter_map(|it| Some((it.config.name.clone(), setups::of(roster, it)?)));
+        setups.extend(live.map(|(name, setup)| (name, StoredSetup { setup, watched: true })));
+    }
+    let map = Map::new(setups, question.connection.as_deref());
+    let chosen = map.choose(question, roster)?;
+    let servers = map.servers_of(&chosen, question.database.as_deref());
+
+    let mut periods = BTreeMap::new();
+    for name in map.poolers_to_read(&chosen, &servers)? {
+        let target = roster.and_then(|roster| roster.get(name)?.target.as_ref());
+        let open = target.map(|target| target.demand().open_rollups()).unwrap_or_default();
+        let read = periods_of(history, name, &map.poolers[name], open, question.since).await;
+        periods.insert(name.as_str(), read.map_err(unreadable)?);
+    }
+    for target in roster.iter().flat_map(|roster| roster.polled()) {
+        let name = &target.config.name;
+        let concerned = periods.contains_key(name.as_str())
+            || servers.iter().any(|server| {
+                server.routes.contains_key(name) || server.target.as_ref().is_some_and(|it| it.0 == *name)
+            })
+            || (question.connection.is_none() && target.config.endpoint.kind.is_pooler());
+        if let Some(Err(failure)) = target.state().latest.as_ref().filter(|_| concerned) {
+            notes.push(format!(
+                "{name} is down, so what the report says of it is from before: {}",
+                failure.message
+            ));
+        }
+    }
+    let report = report::build(&map, &chosen, &servers, &periods, question, notes);
+    match &question.database {
+        Some(name) if report.pools.is_empty() && report.servers.is_empty() => {
+            let asked = chosen.iter().flat_map(|(pooler, only)| {
+                let names = map.poolers[pooler].databases.iter().map(|it| &it.name);
+                names.filter(move |name| only.as_ref().is_none_or(|only| only.contains(*name)))
+            });
+            Err(Refusal::new(
+                format!("this connection has no database {name:?}"),
+                choices("databases", asked, name),
+            ))
+        }
+        _ => Ok(report),
+    }
+}
+
+fn unreadable(error: String) -> Refusal {
+    Refusal::new(error, "--storage.path must be the folder that the daemon writes")
+}
+
+/// Every pool that the pooler has now, or that was in use since that time.
+async fn periods_of(
+    history: Option<&History>,
+    pooler: &str,
+    setup: &PoolerSetup,
+    open: Vec<(PoolKey, Rollup)>,
+    since: SystemTime,
+) -> Result<Periods, String> {
+    let from = since.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+    let period = move |mut rollups: Vec<Rollup>, open: Option<Rollup>| {
+        rollups.retain(|stored| open.as_ref().is_none_or(|open| open.start != stored.start));
+        rollups.extend(open);
+        rollups.retain(|rollup| rollup.start as f64 + rollup.seconds > from);
+        Period::of(&rollups)
+    };
+    let (mut open, mut periods) = (BTreeMap::from_iter(open), Periods::new());
+    if let Some(history) = history {
+        for pools in history.pools_with_demand(pooler, since).await?.chunks(POOLS_PER_READ) {
+            let stored = history.rollups(pools.iter().map(|(_, id)| *id).collect(), since).await?;
+            let pools =
+                pools.iter().zip(stored).map(|((key, _), stored)| (key.clone(), stored, open.remove(key)));
+            let pools = Vec::from_iter(pools);
+            let judge = move || {
+                Vec::from_iter(pools.into_iter().map(|(key, stored, open)| (key, period(stored, open))))
+            };
+            periods.extend(tokio::task::spawn_blocking(judge).await.map_err(|error| error.to_string())?);
+        }
+    }
+    periods.extend(open.into_iter().map(|(key, open)| (key, period(Vec::new(), Some(open)))));
+    periods.retain(|_, period| period.total.seconds > 0.0);
+    for key in &setup.pools {
+        periods.entry(key.clone()).or_default();
+    }
+    Ok(periods)
+}

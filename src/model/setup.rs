@@ -1,0 +1,100 @@
+//! The sizes and limits of poolers and servers. The history keeps them, so a sizing report needs no live target.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Limit, PoolKey};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setup {
+    Pooler(PoolerSetup),
+    Server(ServerSetup),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PoolerSetup {
+    pub groups: Vec<String>,
+    /// Sorted by name, as are the users and the pools.
+    pub databases: Vec<DatabaseSetup>,
+    /// Those that have a size or a limit of their own.
+    pub users: Vec<UserSetup>,
+    pub pools: Vec<PoolKey>,
+    /// `max_user_connections` of a user who has none.
+    pub user_limit: Option<u64>,
+    /// How many users can log in. `None` when `auth_user` admits any.
+    pub known_users: Option<u64>,
+    /// The server of a database that appeared with its first client, as those of a `*` entry do.
+    pub wildcard: Option<String>,
+    pub max_clients: Option<u64>,
+    pub clients_peak: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DatabaseSetup {
+    pub name: String,
+    /// Its server's address, in a form that is the same for every pooler that leads there.
+    pub server: String,
+    pub host: Option<String>,
+    pub port: Option<u64>,
+    pub backend_database: Option<String>,
+    /// The user whose pool takes all its clients.
+    pub forced_user: Option<String>,
+    pub mode: Option<String>,
+    pub size: Option<Limit>,
+    pub reserve: u64,
+    /// `max_db_connections`.
+    pub limit: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UserSetup {
+    pub name: String,
+    pub size: Option<Limit>,
+    pub reserve: Option<u64>,
+    /// `max_user_connections`.
+    pub limit: Option<u64>,
+}
+
+/// A database target that names poolers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ServerSetup {
+    pub groups: Vec<String>,
+    /// Each of its poolers, with a [`DatabaseSetup::server`] that means this server there, if one does.
+    pub routes: Vec<(String, Option<String>)>,
+    /// The poolers' name for its own database.
+    pub database: Option<String>,
+    pub usable: Option<u64>,
+    /// The connections that come from none of its poolers.
+    pub direct: Option<u64>,
+    pub cpus: Option<u64>,
+    /// Whether it opts in to `diagnose`.
+    pub diagnosed: bool,
+}
+
+impl PoolerSetup {
+    pub fn database(&self, name: &str) -> Option<&DatabaseSetup> {
+        self.databases.binary_search_by(|it| it.name.as_str().cmp(name)).ok().map(|at| &self.databases[at])
+    }
+
+    pub fn user(&self, name: &str) -> Option<&UserSetup> {
+        self.users.binary_search_by(|it| it.name.as_str().cmp(name)).ok().map(|at| &self.users[at])
+    }
+
+    /// The size in force: the user's, else the database's.
+    pub fn size(&self, pool: &PoolKey) -> Option<Limit> {
+        self.user(&pool.user).and_then(|it| it.size).or_else(|| self.database(&pool.database)?.size)
+    }
+
+    pub fn reserve(&self, pool: &PoolKey) -> u64 {
+        let of_user = self.user(&pool.user).and_then(|it| it.reserve);
+        of_user.or_else(|| Some(self.database(&pool.database)?.reserve)).unwrap_or(0)
+    }
+
+    pub fn limit_of_user(&self, name: &str) -> Option<u64> {
+        self.user(name).and_then(|it| it.limit).or(self.user_limit)
+    }
+}

@@ -1,0 +1,107 @@
+//! A verdict for each pool of one pooler, within the limits that the pools share.
+
+use std::collections::{BTreeMap, HashMap};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use strum::IntoStaticStr;
+
+use super::need::QUEUED_SHARE;
+use super::{LEAST_LOAD_SECONDS, Need, Period};
+use crate::model::{Cause, Limit, PoolKey, PoolerSetup};
+
+// The most pressing first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    TooSmall,
+    NotSizeBound,
+    TooLarge,
+    Right,
+    TooLittleData,
+}
+
+/// What keeps a pool from its demand, apart from its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bound {
+    /// Incidents of this cause took most of its time.
+    Incidents(Cause),
+    /// The database was busy at this size already.
+    BusyDatabase(u64),
+    DatabaseLimit(u64),
+    UserLimit(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Advice {
+    pub verdict: Verdict,
+    pub need: Option<Need>,
+    pub bound: Option<Bound>,
+}
+
+/// `plan` gives a pool's load as a multiple of what was measured, and the database's cores that fall to it.
+pub fn advise(
+    setup: &PoolerSetup,
+    periods: &BTreeMap<PoolKey, Period>,
+    plan: impl Fn(&PoolKey) -> (f64, Option<f64>),
+) -> BTreeMap<PoolKey, Advice> {
+    let alone =
+        |(key, period): (&PoolKey, _)| (key.clone(), advise_alone(period, setup.size(key), plan(key)));
+    let mut all: BTreeMap<_, _> = periods.iter().map(alone).collect();
+    let (mut by_database, mut by_user) = (HashMap::<_, u64>::new(), HashMap::<_, u64>::new());
+    for (key, advice) in periods.keys().zip(all.values()) {
+        let least = advice.need.map_or(0, |need| need.least);
+        *by_database.entry(&key.database).or_default() += least;
+        *by_user.entry(&key.user).or_default() += least;
+    }
+    for ((key, advice), period) in all.iter_mut().zip(periods.values()) {
+        let (Some(need), Some(busiest)) = (advice.need, &period.busiest) else { continue };
+        // Pools may share a limit below the sum of their needs, as long as their peaks don't meet.
+        let pressed = plan(key).0 > 1.0 || busiest.rollup.queued >= QUEUED_SHARE * busiest.rollup.seconds;
+        let binds = |limit: &u64, sum: u64| *limit < need.least || (pressed && *limit < sum);
+        let of_database = setup.database(&key.database).and_then(|it| it.limit);
+        let of_database = of_database.filter(|limit| binds(limit, by_database[&key.database]));
+        let of_user = setup.limit_of_user(&key.user).filter(|limit| binds(limit, by_user[&key.user]));
+        advice.bound = of_database.map(Bound::DatabaseLimit).or(of_user.map(Bound::UserLimit));
+        if advice.bound.is_some() {
+            advice.verdict = Verdict::TooSmall;
+        }
+    }
+    all
+}
+
+/// As [`advise`], without the limits.
+pub fn advise_alone(period: &Period, size: Option<Limit>, (factor, cpus): (f64, Option<f64>)) -> Advice {
+    let without_number = |verdict, bound| Advice { verdict, need: None, bound };
+    let (loaded, left_out) = (period.total.loaded, period.total.left_out_seconds());
+    if let Some(cause) = period.left_out_cause()
+        && (period.stalled_lately || (left_out > loaded && loaded + left_out >= LEAST_LOAD_SECONDS))
+    {
+        return without_number(Verdict::NotSizeBound, Some(Bound::Incidents(cause)));
+    }
+    let busiest = period.busiest.as_ref().filter(|_| loaded >= LEAST_LOAD_SECONDS);
+    let Some(mut need) = busiest.and_then(|it| Some(Need::of(&it.rollup, factor)?.within(&it.rollup, cpus)))
+    else {
+        return without_number(Verdict::TooLittleData, None);
+    };
+    if let Some(most) = period.saturating_size {
+        if need.least > most {
+            return without_number(Verdict::NotSizeBound, Some(Bound::BusyDatabase(most)));
+        }
+        need.suggestion.size = need.suggestion.size.min(most);
+    }
+    // A pool that has gone, with its database, is judged at the size that it had.
+    let size = size.map_or(busiest.and_then(|it| it.rollup.size), Limit::finite).unwrap_or(u64::MAX);
+    let verdict = match need.suggestion {
+        _ if size < need.least => Verdict::TooSmall,
+        suggested if need.cpu_bound && size >= suggested.size => {
+            return without_number(Verdict::NotSizeBound, Some(Bound::BusyDatabase(size)));
+        }
+        suggested if !suggested.at_least && size > suggested.size + suggested.size / 2 + 1 => {
+            Verdict::TooLarge
+        }
+        _ => Verdict::Right,
+    };
+    Advice { verdict, need: Some(need), bound: None }
+}

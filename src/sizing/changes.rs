@@ -1,0 +1,56 @@
+//! A pooler's setup once the advice is followed.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Advice, Bound, Period, Verdict};
+use crate::model::{Limit, PoolKey, PoolerSetup, UserSetup};
+
+/// A size is set for a database or a user, so the pools that share a setting get the largest of their sizes.
+/// With `keep_right`, a pool whose size is `right` keeps it.
+pub fn changed(
+    setup: &PoolerSetup,
+    advice: &BTreeMap<PoolKey, Advice>,
+    periods: &BTreeMap<PoolKey, Period>,
+    keep_right: bool,
+) -> PoolerSetup {
+    let (mut of_database, mut of_user) = (HashMap::new(), HashMap::new());
+    let (mut by_database, mut by_user) = (HashMap::<_, u64>::new(), HashMap::<_, u64>::new());
+    for ((key, advice), period) in advice.iter().zip(periods.values()) {
+        let wanted = match advice.need {
+            Some(need) if advice.verdict != Verdict::Right || !keep_right => {
+                Some(Limit::At(need.suggestion.size))
+            }
+            // A pool that was never seen in use has no say.
+            _ => setup.size(key).filter(|_| period.total.busy_max > 0),
+        };
+        let has_own = setup.user(&key.user).is_some_and(|user| user.size.is_some());
+        let size = if has_own { of_user.entry(&key.user) } else { of_database.entry(&key.database) };
+        let size = size.or_insert(None);
+        *size = wanted.max(*size);
+        let suggested = advice.need.map_or(period.total.busy_max, |need| need.suggestion.size);
+        *by_database.entry(&key.database).or_default() += suggested;
+        *by_user.entry(&key.user).or_default() += suggested;
+    }
+    let mut changed = setup.clone();
+    for database in &mut changed.databases {
+        database.size = of_database.get(&database.name).copied().flatten().or(database.size);
+    }
+    for user in &mut changed.users {
+        user.size = of_user.get(&user.name).copied().flatten().or(user.size);
+    }
+    let bound = |it: &Advice| matches!(it.bound, Some(Bound::DatabaseLimit(_) | Bound::UserLimit(_)));
+    for (key, _) in advice.iter().filter(|(_, advice)| bound(advice)) {
+        if let Ok(at) = changed.databases.binary_search_by(|it| it.name.cmp(&key.database)) {
+            let limit = &mut changed.databases[at].limit;
+            *limit = limit.map(|limit| limit.max(by_database[&key.database]));
+        }
+        if changed.limit_of_user(&key.user).is_some_and(|limit| limit < by_user[&key.user]) {
+            let at = changed.users.binary_search_by(|it| it.name.cmp(&key.user)).unwrap_or_else(|at| {
+                changed.users.insert(at, UserSetup { name: key.user.clone(), ..UserSetup::default() });
+                at
+            });
+            changed.users[at].limit = Some(by_user[&key.user]);
+        }
+    }
+    changed
+}

@@ -1,0 +1,223 @@
+//! The demand of a pooler's pools, from every sample and poll. A pool that is never seen in use costs nothing.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{MutexGuard, PoisonError};
+use std::time::{Duration, UNIX_EPOCH};
+
+use tokio::time::Instant;
+
+use super::Target;
+use super::pool_demand::{Clock, PoolDemand, ServerState};
+use crate::model::{Limit, Moment, Place, PoolKey, PoolLoad, PoolerDatabase, PoolerFacts, Rollup};
+use crate::sizing::{LOOKBACK, Suggestion};
+
+const REVIEW_EVERY: Duration = Duration::from_millis(900);
+const PEAK_SECONDS: i64 = 60;
+/// Polls stand in for samples when sampling is off, if they come at least this often.
+const LONGEST_POLL_GAP: Duration = Duration::from_secs(61);
+
+/// The highest of the values since some time.
+#[derive(Default)]
+pub(super) struct Highest(VecDeque<(i64, u64)>);
+
+impl Highest {
+    pub fn add(&mut self, at: i64, value: u64, kept_seconds: i64) {
+        while self.0.back().is_some_and(|(_, before)| *before <= value) {
+            self.0.pop_back();
+        }
+        while self.0.front().is_some_and(|(then, _)| at - then > kept_seconds) {
+            self.0.pop_front();
+        }
+        if self.0.back().is_none_or(|(then, _)| *then != at) {
+            self.0.push_back((at, value));
+        }
+    }
+
+    pub fn since(&self, time: i64) -> Option<u64> {
+        self.0.iter().find(|(at, _)| *at >= time).map(|(_, value)| *value)
+    }
+}
+
+#[derive(Default)]
+pub struct Demand {
+    clock: Clock,
+    last_sample: Option<Instant>,
+    /// The pause that the sampler last planned.
+    pause: Option<Duration>,
+    reviewed: Option<Instant>,
+    polls: u64,
+    pools: BTreeMap<PoolKey, PoolDemand>,
+    /// Held servers of the pools past `max_pools`, together.
+    other_peak: Highest,
+    clients_peak: Highest,
+    /// Hashes of the databases that the last poll listed, sorted.
+    databases: Option<Vec<u64>>,
+    /// A database that appeared with its first client. The console has no other sign of a `*` entry.
+    pub appeared: Option<Box<PoolerDatabase>>,
+    /// By the pooler's name for a database. Most have no entry.
+    pub servers: HashMap<String, ServerState>,
+}
+
+impl Demand {
+    fn record(&mut self, loads: &[PoolLoad], admits: impl Fn(&PoolKey, usize) -> bool, now: Moment) {
+        let longest = self.pause.map_or(LONGEST_POLL_GAP, |pause| 2 * pause + Duration::from_secs(1));
+        let gap = self.last_sample.replace(now.instant).map(|then| now.instant - then);
+        // What happened during a long silence is unknown.
+        let seconds = gap.filter(|gap| *gap <= longest).unwrap_or_default().as_secs_f64();
+        let (samples, unix) = (self.clock.samples + 1, unix_seconds(now));
+        self.clock = Clock { seconds: self.clock.seconds + seconds, samples, unix };
+        for load in loads {
+            if !self.pools.contains_key(&load.key) && admits(&load.key, self.pools.len()) {
+                self.pools.insert(load.key.clone(), PoolDemand::default());
+            }
+            if let Some(pool) = self.pools.get_mut(&load.key) {
+                pool.peak.add(unix, load.busy, PEAK_SECONDS);
+                pool.record(load, self.clock, seconds);
+            }
+        }
+    }
+
+    fn follow_poll(&mut self, facts: &PoolerFacts) {
+        if let Some(clients) = facts.clients {
+            // By the day, which keeps the list short.
+            let day = self.clock.unix - self.clock.unix % 86_400;
+            self.clients_peak.add(day, clients, LOOKBACK.as_secs() as i64);
+        }
+        if facts.tables.databases.is_none() {
+            return;
+        }
+        let hash = |it: &PoolerDatabase| BuildHasherDefault::<DefaultHasher>::new().hash_one(&it.name);
+        if let Some(before) = &self.databases {
+            let has_pool = |name| facts.pools.binary_search_by(|pool| pool.key.database.cmp(name)).is_ok();
+            let mut new = facts.databases.iter().filter(|it| before.binary_search(&hash(it)).is_err());
+            self.appeared = new.find(|it| has_pool(&it.name)).cloned().map(Box::new).or(self.appeared.take());
+        }
+        let hashes = self.databases.get_or_insert_default();
+        hashes.clear();
+        hashes.extend(facts.databases.iter().map(hash));
+        hashes.sort_unstable();
+    }
+
+    /// The most servers that clients held in a sample of the last minute.
+    pub fn peak(&self, key: &PoolKey, now: Moment) -> u64 {
+        let is_other = key.database == crate::model::OTHER && key.user == crate::model::OTHER;
+        let peak = if is_other { Some(&self.other_peak) } else { self.pools.get(key).map(|pool| &pool.peak) };
+        peak.and_then(|peak| peak.since(unix_seconds(now) - PEAK_SECONDS)).unwrap_or(0)
+    }
+
+    /// Each pool that has a suggestion, from what this process has seen.
+    pub fn suggestions(&self) -> impl Iterator<Item = (&PoolKey, u64)> {
+        self.pools.iter().filter_map(|(key, pool)| Some((key, pool.suggestion?.size)))
+    }
+
+    /// The rollups that are still growing. The history has an older state of them, or none.
+    pub fn open_rollups(&self) -> Vec<(PoolKey, Rollup)> {
+        self.pools
+            .iter()
+            .filter_map(|(key, pool)| Some((key.clone(), pool.open_rollup(self.clock)?)))
+            .collect()
+    }
+
+    pub fn clients_peak(&self) -> Option<u64> {
+        self.clients_peak.since(i64::MIN)
+    }
+}
+
+impl Target {
+    pub fn demand(&self) -> MutexGuard<'_, Demand> {
+        self.demand.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The size for a pool whose clients queue now. It needs no 20 s of load, and does no I/O.
+    pub fn suggested_size(&self, key: &PoolKey) -> Option<Suggestion> {
+        let demand = self.demand();
+        demand.pools.get(key)?.suggestion_now(demand.servers.get(&key.database))
+    }
+
+    /// Takes a sample, with the pause until the next, or a poll.
+    pub(super) fn track_demand(&self, loads: &[PoolLoad], now: Moment, pause: Option<Duration>) {
+        let state = self.state();
+        let Some(facts) = state.snapshot().and_then(|snapshot| snapshot.pooler()) else { return };
+        let mut demand = self.demand();
+        let named = |key: &PoolKey| state.listed().is_some_and(|listed| listed.pool(key).is_some());
+        demand.record(loads, |key, tracked| tracked < self.config.max_pools || named(key), now);
+        demand.pause = pause.or(demand.pause);
+        let unix = demand.clock.unix;
+        if state.capped.is_some() {
+            let others = loads.iter().filter(|load| !named(&load.key)).map(|load| load.busy);
+            demand.other_peak.add(unix, others.sum(), PEAK_SECONDS);
+        }
+        if std::mem::replace(&mut demand.polls, state.polls) != state.polls {
+            demand.follow_poll(facts);
+        }
+        if !demand.pools.is_empty() && demand.reviewed.is_none_or(|then| now.instant - then >= REVIEW_EVERY) {
+            demand.reviewed = Some(now.instant);
+            drop(demand);
+            self.review_demand(facts);
+        }
+    }
+
+    /// Applies the latest diagnoses and sizes, and saves the rollups that are due.
+    fn review_demand(&self, facts: &PoolerFacts) {
+        let incidents = self.open_incidents();
+        let mut due = Vec::new();
+        let Demand { pools, servers, clock, .. } = &mut *self.demand();
+        pools.retain(|key, pool| {
+            let stalled =
+                incidents.iter().find(|it| matches!(&it.incident.place, Place::Pool(it) if it == key));
+            let latest = stalled.map(|it| it.latest.as_ref().and_then(|latest| latest.findings.first()));
+            let (server, listed) = (servers.get(&key.database), facts.pool(key));
+            pool.follow(latest.map(|finding| finding.map(|it| &**it)), server, *clock);
+            let size = listed.and_then(|it| it.size).map(Limit::finite);
+            due.extend(pool.review(size, server, *clock).map(|rollup| (key.clone(), rollup)));
+            listed.is_some() || pool.is_open()
+        });
+        self.save_rollups(due);
+    }
+
+    /// Goes on where the worker that this one replaces left off, if both watch the same pooler.
+    pub(super) fn inherit_demand(&self, before: &Self) {
+        let (ours, theirs) = (&self.config.endpoint, &before.config.endpoint);
+        if (&ours.host, ours.port, ours.address) == (&theirs.host, theirs.port, theirs.address) {
+            *self.demand() =
+                Demand { pause: None, last_sample: None, ..std::mem::take(&mut *before.demand()) };
+        }
+    }
+
+    /// Saves what has been measured so far.
+    pub(super) fn save_demand(&self) {
+        let open = self.demand().open_rollups();
+        self.save_rollups(open);
+    }
+
+    fn save_rollups(&self, rollups: Vec<(PoolKey, Rollup)>) {
+        self.shared.history.save_rollups(&self.config.name, &rollups);
+    }
+}
+
+fn unix_seconds(now: Moment) -> i64 {
+    now.wall.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_silence_is_not_counted_and_the_peak_lasts_a_minute() {
+        let (start, key) = (Moment::now(), PoolKey::new("shop", "app"));
+        let at = |seconds| {
+            let later = Duration::from_secs(seconds);
+            Moment { wall: start.wall + later, instant: start.instant + later }
+        };
+        let mut demand = Demand { pause: Some(Duration::from_secs(1)), ..Demand::default() };
+        for (second, busy) in [(0, 1), (1, 9), (2, 4), (40, 2), (41, 3), (42, 1)] {
+            let load = PoolLoad { key: key.clone(), waiting: 0, longest_wait_seconds: 0.0, busy };
+            demand.record(&[load], |_, _| true, at(second));
+        }
+        let (_, rollup) = &demand.open_rollups()[0];
+        assert_eq!((rollup.seconds, rollup.busy_seconds, rollup.busy_max), (4.0, 17.0, 9));
+        assert_eq!([61, 62, 63, 102, 103].map(|second| demand.peak(&key, at(second))), [9, 4, 3, 1, 0]);
+    }
+}
