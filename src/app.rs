@@ -35,7 +35,7 @@ pub async fn serve(
 ) -> Result<(), String> {
     let stopped = termination().map_err(text)?;
     let hangups = signal(SignalKind::hangup()).map_err(text)?;
-    let version = Version::of(inputs.file.as_deref()).await;
+    let version = Version::at_start(inputs.file.as_deref());
     let config = reload::read_to_serve(inputs).await?;
     let web_config = web::Watcher::load(web.config_file).await?;
     let mut listeners = Vec::new();
@@ -79,7 +79,7 @@ pub async fn serve(
 pub async fn stdio(inputs: &Inputs) -> Result<(), String> {
     let stopped = termination().map_err(text)?;
     let hangups = signal(SignalKind::hangup()).map_err(text)?;
-    let version = Version::of(inputs.file.as_deref()).await;
+    let version = Version::at_start(inputs.file.as_deref());
     let fleet = Fleet::start(reload::read(inputs).await?, Shard::default(), Mode::OnDemand);
     let session = async {
         match (mcp::Server { fleet: fleet.clone() }).serve(rmcp::transport::stdio()).await {

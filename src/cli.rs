@@ -30,6 +30,10 @@ struct Cli {
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// A MySQL option file: it fills the gaps of MySQL and MariaDB DSNs, or is a target itself
+    #[arg(long = "config.my-cnf", global = true, value_name = "FILE")]
+    my_cnf: Option<PathBuf>,
+
     #[command(flatten)]
     targets: Targets,
 
@@ -214,6 +218,7 @@ async fn run(cli: Cli, log: logging::Log) -> Result<bool, String> {
         targets: target,
         tools,
         statements,
+        my_cnf: cli.my_cnf,
         exporter_dsn: cli.exporter_dsn.filter(|dsn| !dsn.is_empty()),
         exporter_pid_file: cli.exporter_pid_file.filter(|path| !path.is_empty()).map(PathBuf::from),
     };

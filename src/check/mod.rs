@@ -44,6 +44,11 @@ async fn rows(target: Arc<TargetConfig>, shared: &Arc<Shared>, offline: bool) ->
     } else {
         vec![connected(&target, shared).await]
     };
+    if let Some(first) = rows.first_mut().filter(|_| !target.passed_over.is_empty()) {
+        let message =
+            format!("{} (only an application or its driver uses these)", target.passed_over.join(", "));
+        first.problems.push(Problem { label: "passed over".into(), message, fix: None });
+    }
     if let Some(first) = rows.first_mut().filter(|_| !target.poolers.is_empty() && !target.tools.diagnose) {
         first.problems.push(Problem::warning(
             "it is behind a pooler but lacks `diagnose`, so no diagnosis or incident can say what holds a pool",

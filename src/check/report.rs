@@ -1,6 +1,6 @@
 //! The table and the problems under it. Servers choose much of the text, so all of it is made printable.
 
-use std::io::Write;
+use std::io::{BufWriter, Write};
 
 use crate::config::TargetConfig;
 use crate::explain::words::printable;
@@ -74,31 +74,32 @@ impl Row {
     }
 }
 
+/// Line by line, as a fleet's report can be larger than its config.
 pub fn print(rows: &[Row]) {
-    let mut lines = table(rows);
-    for row in rows.iter().filter(|row| !row.problems.is_empty()) {
-        lines.extend([String::new(), row.name.clone()]);
+    let problems = rows.iter().filter(|row| !row.problems.is_empty()).flat_map(|row| {
+        let mut lines = vec![String::new(), row.name.clone()];
         for Problem { label, message, fix } in &row.problems {
             lines.push(format!("  {label}: {message}"));
             lines.extend(fix.iter().map(|fix| format!("  fix: {fix}")));
         }
-    }
-    let text: String = lines.iter().map(|line| printable(line.trim_end()) + "\n").collect();
+        lines
+    });
+    let mut output = BufWriter::new(std::io::stdout().lock());
     // A reader that has gone, as with `| head`, changes no verdict.
-    let _ = std::io::stdout().write_all(text.as_bytes());
+    let _ =
+        table(rows).chain(problems).try_for_each(|line| writeln!(output, "{}", printable(line.trim_end())));
 }
 
-fn table(rows: &[Row]) -> Vec<String> {
+fn table(rows: &[Row]) -> impl Iterator<Item = String> {
     let cells = |row: &Row| {
         let version = row.version.as_deref().unwrap_or("-");
         [&row.name, row.kind, &row.address, version, &row.status.text()].map(printable)
     };
     let heading = ["TARGET", "KIND", "ADDRESS", "VERSION", "STATUS"].map(str::to_owned);
-    let rows: Vec<_> = std::iter::once(heading).chain(rows.iter().map(cells)).collect();
+    let rows = std::iter::once(heading).chain(rows.iter().map(cells));
     // One long name doesn't widen every row.
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0);
-    let widths: [usize; 5] = std::array::from_fn(width);
-    let line =
-        |row: &[String; 5]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-    rows.iter().map(line).collect()
+    let widths = rows.clone().fold([0; 5], |widths: [usize; 5], row| {
+        std::array::from_fn(|column| widths[column].max(row[column].chars().count().min(60)))
+    });
+    rows.map(move |row| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect())
 }

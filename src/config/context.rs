@@ -1,28 +1,40 @@
-//! What a value is read against: the environment for `${VAR}`, and the folder for relative paths.
+//! What a value is read against: the environment for `${VAR}`, the folder for relative paths, and the
+//! clients' files that fill a DSN's gaps.
 
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
 use std::env::VarError;
 use std::path::PathBuf;
 
-use super::document::{Field, Problem};
+use super::document::{Field, MAX_MEMORY, Problem};
 
 pub type Environment<'a> = &'a dyn Fn(&str) -> Result<String, VarError>;
+/// The parameters of each service in one of libpq's files.
+pub type Services = HashMap<String, Result<Vec<(String, String)>, Problem>>;
 
-/// `defaults` and variables multiply the text of a file, so their product has its own limit.
-const MAX_EXPANDED_BYTES: usize = 128 << 20;
 /// About what keeping a string costs beyond its bytes.
-const STRING_OVERHEAD: usize = 64;
+pub const STRING_OVERHEAD: usize = 64;
 
 pub struct Context<'a> {
-    folder: PathBuf,
+    pub folder: PathBuf,
     environment: Environment<'a>,
+    /// From `--config.my-cnf`.
+    pub mysql_options: Vec<(String, String)>,
+    /// The user's service file and the system's, each read when first needed.
+    pub services: [OnceCell<Result<Services, Problem>>; 2],
     spent: Cell<usize>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(folder: PathBuf, environment: Environment<'a>) -> Self {
-        Self { folder, environment, spent: Cell::new(0) }
+        Self {
+            folder,
+            environment,
+            mysql_options: Vec::new(),
+            services: Default::default(),
+            spent: Cell::new(0),
+        }
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
@@ -30,10 +42,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn path(&self, text: &str) -> PathBuf {
-        match (text.strip_prefix("~/"), self.variable("HOME")) {
-            (Some(rest), Some(home)) => PathBuf::from(home).join(rest),
-            _ => self.folder.join(text),
-        }
+        text.strip_prefix("~/").and_then(|rest| self.in_home(rest)).unwrap_or_else(|| self.folder.join(text))
+    }
+
+    pub fn in_home(&self, name: &str) -> Option<PathBuf> {
+        self.variable("HOME").map(|home| PathBuf::from(home).join(name))
     }
 
     /// A field's text with its variables replaced.
@@ -92,12 +105,20 @@ impl<'a> Context<'a> {
         Ok(expanded)
     }
 
+    /// The bytes of memory that were counted so far.
+    pub fn spent(&self) -> usize {
+        self.spent.get()
+    }
+
+    /// Counts memory that the targets keep: `defaults`, variables and lists of hosts multiply a file's text.
     pub fn spend(&self, bytes: usize) -> Result<(), String> {
         self.spent.set(self.spent.get() + bytes);
-        if self.spent.get() > MAX_EXPANDED_BYTES {
-            return Err("takes the targets, with their defaults and variables filled in, past the limit of \
-                        128 MiB; shorten what they share"
-                .to_owned());
+        if self.spent.get() > MAX_MEMORY {
+            return Err(format!(
+                "takes the targets, with their defaults and variables filled in, past the limit of {} MiB \
+                 of memory; shorten what they share, or split them between processes",
+                MAX_MEMORY >> 20
+            ));
         }
         Ok(())
     }

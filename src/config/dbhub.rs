@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use super::context::Context;
 use super::document::{Field, Mapping, Node, Problem};
-use super::dsn::{Origin, Parts};
+use super::dsn::{self, Origin};
+use super::endpoint::Endpoint;
 use super::error::shown;
 use super::roster::Roster;
-use super::{TargetConfig, values};
+use super::types::TargetConfig;
+use super::values;
 
 /// Keys that mean what the DSN parameter of that name does.
 const PARAMETERS: [&str; 7] =
@@ -24,22 +26,26 @@ pub fn read(root: &Node, context: &Context, roster: &mut Roster) -> Result<(), P
     roster.room_for(sources.len()).map_err(Problem::whole_file)?;
     roster.tool_per_source = sources.len() > 1;
     for entry in sources {
-        let target = source(entry, context, &mut roster.warnings)?;
-        roster.add(target, entry.line()).map_err(|message| entry.problem(message))?;
+        let before = context.spent();
+        let (target, others) = source(entry, context, &mut roster.warnings)?;
+        let added = roster.add_hosts(target, others, context.spent() - before, entry.line(), context);
+        added.map_err(|message| entry.problem(message))?;
     }
     tools(top.get("tools").map(Field::items).unwrap_or_default(), context, roster)
 }
 
-fn source(entry: Field, context: &Context, warnings: &mut Vec<String>) -> Result<TargetConfig, Problem> {
+fn source(
+    entry: Field,
+    context: &Context,
+    warnings: &mut Vec<String>,
+) -> Result<(TargetConfig, Vec<Endpoint>), Problem> {
     let keys = entry.mapping()?;
     let id = keys.get("id").ok_or_else(|| entry.problem("this source has no `id`; add one"))?;
     let name = context.parse(id, values::name)?;
 
     let mut parts = match (keys.get("dsn"), keys.get("type")) {
-        (Some(field), _) => {
-            Parts::split(field.text()?, context).map_err(|predicate| field.fault(predicate))?
-        }
-        (None, Some(field)) => context.parse(field, Parts::of_type)?,
+        (Some(field), _) => dsn::split(field.text()?, context).map_err(|predicate| field.fault(predicate))?,
+        (None, Some(field)) => context.parse(field, dsn::of_type)?,
         (None, None) => return Err(entry.problem("this source has no `dsn` and no `type`; add one")),
     };
     for key in ["host", "port", "database", "user", "password"].into_iter().chain(PARAMETERS) {
@@ -48,11 +54,10 @@ fn source(entry: Field, context: &Context, warnings: &mut Vec<String>) -> Result
         }
     }
     let place = keys.get("dsn").unwrap_or(entry);
-    let dsn = parts
-        .resolve(Origin::DbHub, context)
+    let dsn = dsn::resolve(parts, Origin::DbHub, context)
         .map_err(|predicate| place.problem(format!("source `{name}` {predicate}")))?;
 
-    let mut target = dsn.into_target(name, warnings);
+    let (mut target, others) = dsn.into_target(name, warnings);
     // One deadline covers both here, so the longer of the two stands for them.
     let mut timeout = None;
     for field in ["connection_timeout", "query_timeout"].into_iter().filter_map(|key| keys.get(key)) {
@@ -63,9 +68,11 @@ fn source(entry: Field, context: &Context, warnings: &mut Vec<String>) -> Result
         target.unsupported = Some(reason);
     }
     if let Some(reason) = &target.unsupported {
+        // The reason is kept here and in the warning.
+        context.spend(2 * reason.len()).map_err(|predicate| place.fault(predicate))?;
         warnings.push(format!("source `{}` stays down: {reason}", target.name));
     }
-    Ok(target)
+    Ok((target, others))
 }
 
 fn unsupported(keys: &Mapping, context: &Context) -> Result<Option<String>, Problem> {
@@ -93,9 +100,9 @@ fn tools(entries: Vec<Field>, context: &Context, roster: &mut Roster) -> Result<
             others.insert(shown(&name));
             continue;
         }
-        context.parse(required("source")?, |id| match roster.get_mut(id) {
-            Some(target) => {
-                target.tools.health_check = !target.endpoint.kind.is_pooler();
+        context.parse(required("source")?, |id| match roster.all_mut(id) {
+            Some(targets) => {
+                targets.for_each(|target| target.tools.health_check = !target.endpoint.kind.is_pooler());
                 Ok(())
             }
             None => Err(format!("names {}, which is no source; give the `id` of one", shown(id))),

@@ -23,7 +23,35 @@ pub struct Endpoint {
     pub database: Option<String>,
     /// In place of `poolscope`.
     pub application_name: Option<String>,
+    /// PostgreSQL's `options`, where they tell a proxy which server is meant.
+    pub options: Option<String>,
+    /// libpq's password file, for a target with no password. It need not exist.
+    pub passfile: Option<PathBuf>,
     pub tls: Tls,
+}
+
+impl Endpoint {
+    pub fn new(kind: Kind, host: Host, port: u16, user: String) -> Self {
+        Self {
+            kind,
+            host,
+            port,
+            address: None,
+            instance: None,
+            user,
+            access_token: false,
+            database: None,
+            application_name: None,
+            options: None,
+            passfile: None,
+            tls: Tls::default(),
+        }
+    }
+
+    /// Whether DNS decides where it leads.
+    pub fn has_host_name(&self) -> bool {
+        matches!(self.host, Host::Tcp(_)) && self.address.is_none()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,10 +83,20 @@ pub struct Tls {
     pub server_name: Option<String>,
     /// SQL Server's `Encrypt=strict`: TLS before the first TDS packet.
     pub strict: bool,
+    pub channel_binding: ChannelBinding,
 }
 
-/// What each engine's own spelling comes to.
+/// Whether PostgreSQL's SCRAM login also proves that the TLS session ends at the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ChannelBinding {
+    Disable,
+    #[default]
+    Prefer,
+    Require,
+}
+
+/// What each engine's own spelling comes to, from the weakest to the strictest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TlsMode {
     Disable,
     /// Plain text first, then TLS if the server refuses that.

@@ -2,7 +2,18 @@
 
 use std::path::Path;
 
-use super::document::Problem;
+/// A fault at a line of a file; line 0 is the file as a whole.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub line: u32,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn whole_file(message: impl Into<String>) -> Self {
+        Self { line: 0, message: message.into() }
+    }
+}
 
 /// The whole message: where, what, and the cure.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

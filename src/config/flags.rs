@@ -1,13 +1,30 @@
-//! Targets from the command line: `--target`, and pgbouncer_exporter's flags.
+//! Targets from the command line: `--target`, `--config.my-cnf`, and pgbouncer_exporter's flags.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use super::context::Context;
+use super::dsn::{self, Origin};
+use super::endpoint::{Endpoint, Host};
+use super::error::ConfigError;
 use super::roster::Roster;
-use super::{Compat, ConfigError, Endpoint, Host, Inputs, Tools, dsn, values};
+use super::types::{Compat, TargetConfig, Tools};
+use super::values;
 use crate::model::Kind;
 
 const EXPORTER_FLAG: &str = "--pgBouncer.connectionString";
+
+/// The values of the flags that name targets.
+#[derive(Clone, Default)]
+pub struct Inputs {
+    pub file: Option<PathBuf>,
+    pub targets: Vec<String>,
+    pub tools: Vec<String>,
+    pub statements: bool,
+    pub my_cnf: Option<PathBuf>,
+    pub exporter_dsn: Option<String>,
+    pub exporter_pid_file: Option<PathBuf>,
+}
 
 pub fn read(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Result<(), ConfigError> {
     read_exporter(inputs, context, roster).map_err(ConfigError)?;
@@ -22,10 +39,10 @@ fn read_exporter(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Res
         };
     };
     let dsn = dsn::parse_exporter(text, context).map_err(|fault| format!("{EXPORTER_FLAG} {fault}"))?;
-    let mut target = dsn.into_target("pgbouncer".to_owned(), &mut roster.warnings);
+    let (mut target, _) = dsn.into_target("pgbouncer".to_owned(), &mut roster.warnings);
     target.compat = Compat::InPlace;
     target.pid_file = inputs.exporter_pid_file.clone().filter(|path| !path.as_os_str().is_empty());
-    roster.add(target, 0)
+    roster.add(target, 0, context)
 }
 
 fn read_targets(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Result<(), String> {
@@ -33,48 +50,79 @@ fn read_targets(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Resu
     for list in &inputs.tools {
         values::add_tools(&mut tools, list).map_err(|fault| format!("--tools {fault}"))?;
     }
-    if inputs.targets.is_empty() && !inputs.tools.is_empty() {
-        return Err("--tools applies to --target alone; in a file, set `tools` on the target".to_owned());
+    roster.room_for(inputs.targets.len())?;
+    let mut given = Vec::new();
+    for (index, text) in inputs.targets.iter().enumerate() {
+        let flag =
+            if inputs.targets.len() > 1 { format!("--target {}", index + 1) } else { "--target".into() };
+        let (name, text) = dsn::split_name(text.trim());
+        let dsn =
+            dsn::parse(text, Origin::Flag, context).map_err(|fault| format!("{flag}: the DSN {fault}"))?;
+        given.push((flag, name, dsn));
     }
-    if inputs.statements && inputs.targets.is_empty() {
-        return Err(
-            "--statements applies to --target alone; in a file, set `statements` on the target".to_owned()
-        );
+    // With no DSN to fill in, the option file is a target itself, as it is to mysqld_exporter.
+    let has_mysql = given.iter().any(|(.., dsn)| matches!(dsn.endpoint.kind, Kind::MySql | Kind::MariaDb));
+    if inputs.my_cnf.is_some() && inputs.file.is_none() && !has_mysql {
+        let dsn = dsn::parse("mysql://", Origin::Flag, context)
+            .map_err(|fault| format!("--config.my-cnf {fault}"))?;
+        given.push(("--config.my-cnf".to_owned(), None, dsn));
+    }
+    for (flag, is_given) in [("tools", !inputs.tools.is_empty()), ("statements", inputs.statements)] {
+        if is_given && given.is_empty() {
+            return Err(format!("--{flag} applies to --target alone; in a file, set `{flag}` on the target"));
+        }
     }
     if inputs.statements && !tools.diagnose {
         return Err("--statements needs --tools diagnose".to_owned());
     }
-    roster.room_for(inputs.targets.len())?;
 
-    let given: Vec<_> = inputs.targets.iter().map(|text| dsn::split_name(text.trim())).collect();
-    let named: HashSet<&str> = given.iter().filter_map(|(name, _)| *name).collect();
-    let mut repeats = HashMap::<String, usize>::new();
-    for (index, (name, text)) in given.into_iter().enumerate() {
-        let flag =
-            if inputs.targets.len() > 1 { format!("--target {}", index + 1) } else { "--target".into() };
-        let dsn = dsn::parse(text, context).map_err(|fault| format!("{flag}: the DSN {fault}"))?;
+    let mut names =
+        Names { given: given.iter().filter_map(|(_, name, _)| *name).collect(), repeats: HashMap::new() };
+    for (flag, name, dsn) in given {
+        let is_named = name.is_some();
         let name = match name {
-            Some(name) => values::name(name).map_err(|fault| format!("{flag}: the name {fault}"))?,
-            None => {
-                let stem = values::name(&default_name(&dsn.endpoint))
-                    .map_err(|_| format!("{flag}: the address makes no name; give one, as in NAME=DSN"))?;
-                let repeat = repeats.entry(stem.clone()).or_default();
-                loop {
-                    *repeat += 1;
-                    let name = if *repeat == 1 { stem.clone() } else { format!("{stem}-{repeat}") };
-                    if !named.contains(name.as_str()) && roster.get(&name).is_none() {
-                        break name;
-                    }
-                }
-            }
+            Some(name) => values::name(name).map_err(|fault| format!("the name {fault}")),
+            None => names.free(&dsn.endpoint, roster),
         };
-        let mut target = dsn.into_target(name, &mut roster.warnings);
+        let (mut target, others) =
+            dsn.into_target(name.map_err(|fault| format!("{flag}: {fault}"))?, &mut roster.warnings);
         if !target.endpoint.kind.is_pooler() {
             target.opt_in(tools, inputs.statements);
         }
-        roster.add(target, 0).map_err(|fault| format!("{flag}: {fault}"))?;
+        let added = if is_named {
+            roster.add_hosts(target, others, 0, 0, context)
+        } else {
+            roster.add(target.clone(), 0, context).and_then(|()| {
+                others.into_iter().try_for_each(|endpoint| {
+                    let name = names.free(&endpoint, roster)?;
+                    roster.add(TargetConfig { name, endpoint, ..target.clone() }, 0, context)
+                })
+            })
+        };
+        added.map_err(|fault| format!("{flag}: {fault}"))?;
     }
     Ok(())
+}
+
+/// Names for the targets that were given none.
+struct Names<'a> {
+    given: HashSet<&'a str>,
+    repeats: HashMap<String, usize>,
+}
+
+impl Names<'_> {
+    fn free(&mut self, endpoint: &Endpoint, roster: &Roster) -> Result<String, String> {
+        let stem = values::name(&default_name(endpoint))
+            .map_err(|_| "the address makes no name; give one, as in NAME=DSN")?;
+        let repeat = self.repeats.entry(stem.clone()).or_default();
+        loop {
+            *repeat += 1;
+            let name = if *repeat == 1 { stem.clone() } else { format!("{stem}-{repeat}") };
+            if !self.given.contains(name.as_str()) && roster.get(&name).is_none() {
+                return Ok(name);
+            }
+        }
+    }
 }
 
 /// Made of the address, so that adding a target renames no other.

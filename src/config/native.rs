@@ -1,10 +1,10 @@
 //! poolscope's own YAML file.
 
-use super::Secret;
 use super::context::Context;
 use super::document::{Field, Mapping, Node, Problem};
 use super::roster::Roster;
 use super::target::{self, Reader};
+use super::types::Secret;
 
 pub fn read(root: &Node, context: &Context, roster: &mut Roster) -> Result<(), Problem> {
     let mut top = root.root().mapping()?;
@@ -27,12 +27,17 @@ pub fn read(root: &Node, context: &Context, roster: &mut Roster) -> Result<(), P
 
     let mut reader = Reader::new(context, defaults);
     for entry in entries {
-        let target = reader.read(entry, &mut roster.warnings)?;
-        roster.add(target, entry.line()).map_err(|message| entry.problem(message))?;
+        let before = context.spent();
+        let (target, others) = reader.read(entry, &mut roster.warnings)?;
+        let added = roster.add_hosts(target, others, context.spent() - before, entry.line(), context);
+        added.map_err(|message| entry.problem(message))?;
     }
-    for (field, name) in &reader.links {
+    for (name, field) in &reader.links {
         roster.check_pooler(name).map_err(|predicate| field.fault(predicate))?;
     }
+    roster
+        .link_listed_poolers(context)
+        .map_err(|predicate| Problem::whole_file(format!("`pooler` {predicate}")))?;
     check_discovered_names(roster)
 }
 
@@ -58,7 +63,7 @@ fn token(mcp: Field, context: &Context) -> Result<Option<Secret>, Problem> {
 
 /// `NAME/ADDRESS` is kept for what `discover` finds.
 fn check_discovered_names(roster: &Roster) -> Result<(), Problem> {
-    for (target, line) in roster.iter() {
+    for (target, line) in roster.iter().filter(|(target, _)| target.listed_in.is_none()) {
         let Some((parent, _)) = target.name.rsplit_once('/') else { continue };
         if roster.get(parent).is_some_and(|parent| parent.discover_dns) {
             let message =

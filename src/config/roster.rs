@@ -1,18 +1,25 @@
 //! The targets of every input together, and the checks that span them.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::error::nearest;
-use super::{Config, ConfigError, Secret, TargetConfig};
+use super::context::{Context, STRING_OVERHEAD};
+use super::endpoint::{Endpoint, Host};
+use super::error::{ConfigError, nearest};
+use super::types::{Config, Secret, TargetConfig};
+use super::values;
 
 const MAX_TARGETS: usize = 20_000;
+/// The memory of a target with no keys: itself, its endpoint's strings, and its entry in `places`.
+const TARGET_BYTES: usize = size_of::<TargetConfig>() + 6 * STRING_OVERHEAD;
 
 #[derive(Default)]
 pub struct Roster {
-    targets: Vec<TargetConfig>,
-    /// Each name's place in `targets`, and its line; 0 for a flag.
-    places: HashMap<String, (usize, u32)>,
+    targets: Vec<Arc<TargetConfig>>,
+    /// Each name's targets, which are several for a list of hosts, and its line; 0 for a flag.
+    places: HashMap<String, (Range<usize>, u32)>,
     pub mcp_token: Option<Secret>,
     pub tool_per_source: bool,
     pub warnings: Vec<String>,
@@ -28,29 +35,97 @@ impl Roster {
         }
     }
 
-    pub fn add(&mut self, target: TargetConfig, line: u32) -> Result<(), String> {
-        let name = &target.name;
-        match self.places.get(name) {
-            Some((_, 0)) => return Err(format!("the name `{name}` is taken by a flag's target; rename one")),
-            Some((_, line)) => return Err(format!("the name `{name}` is taken on line {line}; rename one")),
-            None => {}
-        }
-        self.places.insert(name.clone(), (self.targets.len(), line));
-        self.targets.push(target);
+    pub fn add(&mut self, target: TargetConfig, line: u32, context: &Context) -> Result<(), String> {
+        self.room_for(1)?;
+        context.spend(TARGET_BYTES).map_err(|predicate| format!("this {predicate}"))?;
+        self.take_name(&target.name, self.targets.len()..self.targets.len() + 1, line)?;
+        self.targets.push(Arc::new(target));
         Ok(())
     }
 
-    pub fn get(&self, name: &str) -> Option<&TargetConfig> {
-        self.places.get(name).map(|(place, _)| &self.targets[*place])
+    /// Adds a target for each host of a list, as `NAME/HOST` in the group `NAME`. Each is a copy of `first`,
+    /// whose values take `bytes` of memory.
+    pub fn add_hosts(
+        &mut self,
+        first: TargetConfig,
+        others: Vec<Endpoint>,
+        bytes: usize,
+        line: u32,
+        context: &Context,
+    ) -> Result<(), String> {
+        if others.is_empty() {
+            return self.add(first, line, context);
+        }
+        context.spend(bytes * others.len()).map_err(|predicate| format!("this {predicate}"))?;
+        let endpoints = [vec![first.endpoint.clone()], others].concat();
+        self.take_name(&first.name, self.targets.len()..self.targets.len() + endpoints.len(), line)?;
+        for (index, endpoint) in endpoints.iter().enumerate() {
+            if endpoints[..index].contains(endpoint) {
+                return Err("the DSN names one host and port twice; remove one".to_owned());
+            }
+            let shares_host = endpoints.iter().filter(|other| other.host == endpoint.host).count() > 1;
+            let place = match (&endpoint.host, endpoint.address) {
+                (Host::Tcp(_), Some(address)) if shares_host => {
+                    SocketAddr::new(address, endpoint.port).to_string()
+                }
+                (Host::Tcp(host), _) if shares_host && host.contains(':') => {
+                    format!("[{host}]:{}", endpoint.port)
+                }
+                (Host::Tcp(host), _) if shares_host => format!("{host}:{}", endpoint.port),
+                (host, _) => host.to_string().trim_start_matches('/').to_owned(),
+            };
+            let name = values::name(&format!("{}/{place}", first.name))
+                .map_err(|predicate| format!("the name, with a host after it, {predicate}"))?;
+            let mut target = TargetConfig { name, endpoint: endpoint.clone(), ..first.clone() };
+            target.discover_dns &= endpoint.has_host_name();
+            target.listed_in = Some(first.name.clone());
+            if !target.groups.contains(&first.name) {
+                target.groups.push(first.name.clone());
+            }
+            self.add(target, line, context)?;
+        }
+        Ok(())
     }
 
-    pub fn get_mut(&mut self, name: &str) -> Option<&mut TargetConfig> {
-        self.places.get(name).map(|(place, _)| &mut self.targets[*place])
+    fn take_name(&mut self, name: &str, targets: Range<usize>, line: u32) -> Result<(), String> {
+        match self.places.insert(name.to_owned(), (targets, line)) {
+            Some((_, 0)) => Err(format!("the name `{name}` is taken by a flag's target; rename one")),
+            Some((_, line)) => Err(format!("the name `{name}` is taken on line {line}; rename one")),
+            None => Ok(()),
+        }
+    }
+
+    /// The target of this name, or the first of its list of hosts.
+    pub fn get(&self, name: &str) -> Option<&TargetConfig> {
+        self.places.get(name).map(|(places, _)| &*self.targets[places.start])
+    }
+
+    /// The target of this name, or each of its list of hosts.
+    pub fn all_mut(&mut self, name: &str) -> Option<impl Iterator<Item = &mut TargetConfig>> {
+        let (places, _) = self.places.get(name)?;
+        Some(self.targets[places.clone()].iter_mut().map(Arc::make_mut))
     }
 
     /// Each target with its line.
     pub fn iter(&self) -> impl Iterator<Item = (&TargetConfig, u32)> {
-        self.targets.iter().map(|target| (target, self.places[&target.name].1))
+        self.targets.iter().map(|target| (&**target, self.places[&target.name].1))
+    }
+
+    /// Where `pooler` names a list of hosts, puts the target of each in its place.
+    pub fn link_listed_poolers(&mut self, context: &Context) -> Result<(), String> {
+        for index in 0..self.targets.len() {
+            let places = self.targets[index].poolers.iter().filter_map(|name| self.places.get(name));
+            if places.clone().all(|(places, _)| places.len() == 1) {
+                continue;
+            }
+            let mut places: Vec<_> = places.flat_map(|(places, _)| places.clone()).collect();
+            places.sort_unstable();
+            places.dedup();
+            let names: Vec<_> = places.into_iter().map(|place| self.targets[place].name.clone()).collect();
+            context.spend(names.iter().map(|name| name.len() + STRING_OVERHEAD).sum())?;
+            Arc::make_mut(&mut self.targets[index]).poolers = names;
+        }
+        Ok(())
     }
 
     pub fn check_pooler(&self, name: &str) -> Result<(), String> {
@@ -78,7 +153,7 @@ impl Roster {
             ));
         }
         Ok(Config {
-            targets: self.targets.into_iter().map(Arc::new).collect(),
+            targets: self.targets,
             mcp_token: self.mcp_token,
             tool_per_source: self.tool_per_source,
             warnings: self.warnings,

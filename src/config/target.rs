@@ -1,10 +1,13 @@
 //! One entry of `targets`, over `defaults`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::context::Context;
+use super::context::{Context, STRING_OVERHEAD};
 use super::document::{Field, Mapping, Problem};
-use super::{Cadence, Compat, Host, Secret, TargetConfig, Tools, dsn, values};
+use super::dsn::{self, Origin};
+use super::endpoint::Endpoint;
+use super::types::{Cadence, Compat, Secret, TargetConfig, Tools};
+use super::values;
 use crate::model::Kind;
 
 pub const KEYS: [&str; 23] = [
@@ -37,35 +40,44 @@ const CADENCE_KEYS: [&str; 2] = ["interval", "schedule"];
 const POOLER_KEYS: [&str; 4] = ["sample_interval", "by_application", "pid_file", "compat"];
 const DATABASE_KEYS: [&str; 4] = ["statements", "statement_tags", "activity_interval", "cpus"];
 const LINK_KEYS: [&str; 2] = ["pooler", "pooler_database"];
+/// The memory of the smallest map of labels.
+const LABELS_BYTES: usize = 560;
 
 pub struct Reader<'a> {
     context: &'a Context<'a>,
     defaults: Mapping<'a>,
     /// Checking a schedule is slow beside the rest, and a fleet shares a few.
     schedules: HashMap<String, String>,
-    /// Each pooler that was named, to be checked once all targets are known.
-    pub links: Vec<(Field<'a>, String)>,
+    /// Each pooler that was named and where first, to be checked once all targets are known.
+    pub links: BTreeMap<String, Field<'a>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(context: &'a Context<'a>, defaults: Mapping<'a>) -> Self {
-        Self { context, defaults, schedules: HashMap::new(), links: Vec::new() }
+        Self { context, defaults, schedules: HashMap::new(), links: BTreeMap::new() }
     }
 
-    pub fn read(&mut self, entry: Field<'a>, warnings: &mut Vec<String>) -> Result<TargetConfig, Problem> {
+    /// The target of the DSN's first host, and its other hosts.
+    pub fn read(
+        &mut self,
+        entry: Field<'a>,
+        warnings: &mut Vec<String>,
+    ) -> Result<(TargetConfig, Vec<Endpoint>), Problem> {
         const FORM: &str = "each target is a list entry with `- name: NAME` and `dsn: DSN`";
         let own = entry.mapping().map_err(|_| entry.problem(FORM))?.only(&KEYS)?;
         let required = |key| own.get(key).ok_or_else(|| entry.problem(format!("`{key}` is missing; {FORM}")));
         let name = self.context.parse(required("name")?, values::name)?;
         let field = required("dsn")?;
-        let dsn = dsn::parse(field.text()?, self.context).map_err(|predicate| field.fault(predicate))?;
+        let dsn = dsn::parse(field.text()?, Origin::Yaml, self.context)
+            .map_err(|predicate| field.fault(predicate))?;
 
         let timeout = own.get("timeout").or(self.defaults.get("timeout").filter(|_| dsn.timeout.is_none()));
-        let mut target = dsn.into_target(name, warnings);
+        let holds_password = dsn.holds_password;
+        let (mut target, others) = dsn.into_target(name, warnings);
         if let Some(field) = timeout {
             target.timeout = self.context.parse(field, values::duration)?;
         }
-        self.password(&own, &mut target)?;
+        self.password(&own, holds_password, &mut target)?;
         self.cadence(&own, &mut target)?;
         self.discover(&own, &mut target)?;
         if let Some(field) = self.get(&own, "max_pools") {
@@ -73,19 +85,25 @@ impl<'a> Reader<'a> {
         }
         self.kind_keys(&own, &mut target)?;
         self.tags(&own, &mut target)?;
-        Ok(target)
+        if own.get("activity_interval").is_some() && !target.tools.diagnose {
+            warnings.push(format!(
+                "target `{}`: `activity_interval` does nothing without `diagnose` in `tools`",
+                target.name
+            ));
+        }
+        Ok((target, others))
     }
 
     fn get(&self, own: &Mapping<'a>, key: &str) -> Option<Field<'a>> {
         own.get(key).or_else(|| self.defaults.get(key))
     }
 
-    fn password(&self, own: &Mapping<'a>, target: &mut TargetConfig) -> Result<(), Problem> {
+    fn password(&self, own: &Mapping<'a>, in_dsn: bool, target: &mut TargetConfig) -> Result<(), Problem> {
         let field = match (own.one_of(&PASSWORD_KEYS)?, self.defaults.one_of(&PASSWORD_KEYS)?) {
-            (Some(field), _) if target.password.is_some() => {
+            (Some(field), _) if in_dsn => {
                 return Err(field.fault("can't be given with a password in the DSN; keep one"));
             }
-            (Some(field), _) | (None, Some(field)) if target.password.is_none() => field,
+            (Some(field), _) | (None, Some(field)) if !in_dsn => field,
             _ => return Ok(()),
         };
         target.password = match field.key {
@@ -132,7 +150,7 @@ impl<'a> Reader<'a> {
             "none" => Ok(false),
             _ => Err("must be dns or none".to_owned()),
         })?;
-        let resolvable = matches!(target.endpoint.host, Host::Tcp(_)) && target.endpoint.address.is_none();
+        let resolvable = target.endpoint.has_host_name();
         if wanted && !resolvable && own.get("discover").is_some() {
             return Err(field.fault("needs a DSN with a host name, and no socket or `hostaddr`"));
         }
@@ -144,10 +162,15 @@ impl<'a> Reader<'a> {
     fn tags(&self, own: &Mapping<'a>, target: &mut TargetConfig) -> Result<(), Problem> {
         target.groups = self.names(self.get(own, "groups"))?;
         for labels in [self.defaults.get("labels"), own.get("labels")].into_iter().flatten() {
+            if target.labels.is_empty() {
+                self.context.spend(LABELS_BYTES).map_err(|predicate| labels.fault(predicate))?;
+            }
             for label in labels.mapping()?.0 {
                 let name = values::label_name(label.key, target.compat != Compat::Off)
                     .map_err(|predicate| label.fault(predicate))?;
-                self.context.spend(name.len()).map_err(|predicate| labels.fault(predicate))?;
+                self.context
+                    .spend(name.len() + STRING_OVERHEAD)
+                    .map_err(|predicate| labels.fault(predicate))?;
                 // To Prometheus an empty label is none, so this is how a target drops a default one.
                 match self.context.text(label)? {
                     value if value.is_empty() => target.labels.remove(&name),
@@ -212,8 +235,16 @@ impl<'a> Reader<'a> {
             return Err(field.fault("needs `diagnose` among the target's `tools`; add it"));
         }
         target.opt_in(tools, statements);
-        if let Some(field) = self.get(own, "statement_tags") {
-            target.statement_tags = self.names(Some(field))?;
+        let default_tags = target.statement_tags.len() * STRING_OVERHEAD;
+        match (self.get(own, "statement_tags"), field) {
+            (Some(tags), _) => target.statement_tags = self.names(Some(tags))?,
+            (None, Some(field)) => {
+                self.context.spend(default_tags).map_err(|predicate| field.fault(predicate))?
+            }
+            (None, None) => {}
+        }
+        if !target.statements {
+            target.statement_tags = Vec::new();
         }
         if let Some(field) = self.get(own, "activity_interval") {
             let interval = self.context.parse(field, values::sample_interval)?;
@@ -245,8 +276,13 @@ impl<'a> Reader<'a> {
                 .get("pooler_database")
                 .map_or(Ok(()), |field| Err(field.fault("needs `pooler`; add it")));
         };
-        self.links.extend(target.poolers.iter().map(|name| (pooler, name.clone())));
+        for name in &target.poolers {
+            self.links.entry(name.clone()).or_insert(pooler);
+        }
         let names = match self.get(own, "pooler_database") {
+            Some(field) if field.is_list() && field.items().is_empty() => {
+                return Err(field.fault("is an empty list; name a database, or write \"*\" for all"));
+            }
             Some(field) if field.is_list() => self.names(Some(field))?,
             Some(field) => vec![self.context.parse(field, values::name)?],
             None => Vec::new(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use super::Endpoint;
+use super::endpoint::Endpoint;
 
 const STATEMENT_TAGS: [&str; 9] =
     ["action", "application", "controller", "file", "framework", "job", "route", "service", "team"];
@@ -28,6 +28,10 @@ pub struct Config {
 pub struct TargetConfig {
     pub name: String,
     pub endpoint: Endpoint,
+    /// The name of the entry whose list of hosts it comes from.
+    pub listed_in: Option<String>,
+    /// The DSN's parameters that concern only an application or its driver.
+    pub passed_over: Vec<&'static str>,
     pub password: Option<Secret>,
     pub cadence: Cadence,
     pub timeout: Duration,
@@ -62,6 +66,8 @@ impl TargetConfig {
     pub fn new(name: String, endpoint: Endpoint) -> Self {
         Self {
             name,
+            listed_in: None,
+            passed_over: Vec::new(),
             password: None,
             cadence: Cadence::Every(Duration::from_secs(5)),
             timeout: Duration::from_secs(5),

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use croner::parser::{CronParser, Seconds};
 
-use super::Tools;
 use super::context::is_identifier;
 use super::error::{shown, suggestion};
+use super::types::Tools;
 
 const SHORTEST: Duration = Duration::from_millis(10);
 const LONGEST: Duration = Duration::from_secs(7 * 86_400);

@@ -187,6 +187,9 @@ fn list(roster: &mut Roster, discoveries: &HashMap<String, Discovery>) {
             roster.entries.push(Entry { config, shard, target: None });
         }
         roster.positions.insert(target.name.clone(), first..roster.entries.len());
+        if let Some(list) = &target.listed_in {
+            roster.positions.entry(list.clone()).or_insert(first..first).end = roster.entries.len();
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::signal::unix::Signal;
 use tokio::sync::watch;
 
 use super::Fleet;
-use crate::config::{self, Config, Inputs};
+use crate::config::{self, Config, ConfigError, Inputs};
 use crate::source::password;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -22,6 +22,11 @@ const REST: Duration = Duration::from_millis(250);
 pub struct Version(Option<[i64; 5]>);
 
 impl Version {
+    /// It blocks, so that no thread starts ahead of the first [`read`].
+    pub fn at_start(path: Option<&Path>) -> Self {
+        path.and_then(|path| std::fs::metadata(path).ok()).into()
+    }
+
     pub async fn of(path: Option<&Path>) -> Self {
         let Some(path) = path else { return Self(None) };
         tokio::fs::metadata(path).await.ok().into()
@@ -34,11 +39,14 @@ impl From<Option<Metadata>> for Version {
     }
 }
 
-/// Also logs the config's warnings.
+/// The first read, which also logs the config's warnings. It blocks, as nothing else runs yet. Another
+/// thread would cost 64 MiB of address space, which glibc reserves for each.
 pub async fn read(inputs: &Inputs) -> Result<Config, String> {
-    let inputs = inputs.clone();
-    let loaded = tokio::task::spawn_blocking(move || config::load(&inputs)).await;
-    let config = loaded.map_err(|error| error.to_string())?.map_err(|error| error.to_string())?;
+    logged(config::load(inputs))
+}
+
+fn logged(loaded: Result<Config, ConfigError>) -> Result<Config, String> {
+    let config = loaded.map_err(|error| error.to_string())?;
     for warning in &config.warnings {
         tracing::warn!("{warning}");
     }
@@ -47,7 +55,16 @@ pub async fn read(inputs: &Inputs) -> Result<Config, String> {
 
 /// As [`read`], and the token that guards the private routes must be readable too.
 pub async fn read_to_serve(inputs: &Inputs) -> Result<Config, String> {
-    let config = read(inputs).await?;
+    with_readable_token(read(inputs).await?).await
+}
+
+async fn read_again(inputs: &Inputs) -> Result<Config, String> {
+    let inputs = inputs.clone();
+    let loaded = tokio::task::spawn_blocking(move || config::load(&inputs)).await;
+    with_readable_token(logged(loaded.map_err(|error| error.to_string())?)?).await
+}
+
+async fn with_readable_token(config: Config) -> Result<Config, String> {
     if let Some(token) = &config.mcp_token {
         password::read(token).await.map_err(|error| format!("mcp.token_file: {error}"))?;
     }
@@ -69,7 +86,7 @@ pub async fn follow(fleet: &Fleet, inputs: &Inputs, mut version: Version, mut ha
             Some(now) = changed => if now == version { continue },
         }
         version = Version::of(path).await;
-        match read_to_serve(inputs).await {
+        match read_again(inputs).await {
             Ok(config) => {
                 let targets = config.targets.len();
                 fleet.load(config);

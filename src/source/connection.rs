@@ -21,7 +21,11 @@ pub enum Connection {
 impl Connection {
     pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
         if let Some(cause) = &target.unsupported {
-            return Err(Failure::new(Reason::Connect, cause, "give this source a direct connection"));
+            return Err(Failure::new(
+                Reason::Connect,
+                cause,
+                "change this source in the TOML file as the message says",
+            ));
         }
         Ok(match target.endpoint.kind {
             Kind::PgBouncer => Self::PgBouncer(Box::pin(Console::open(target, context)).await?),

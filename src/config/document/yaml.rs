@@ -1,142 +1,168 @@
-//! YAML, with anchors and merge keys, under a budget.
+//! YAML, with anchors and merge keys.
+//!
+//! The tree is built from the parser's events. The serde layer above them keeps over a kilobyte for each
+//! merged key, which none of its limits counts, and it loses the spelling of numbers.
 
-use std::fmt;
+use std::collections::{HashMap, HashSet};
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, NonFiniteFloatPolicy, Spanned};
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, options};
 
-use super::{MAX_DEPTH, MAX_NODES, Node, Problem, Value, limit_separators, too_deep};
-use crate::config::error::shown;
+use super::limits::{MAX_DEPTH, given_twice, too_deep, within_memory};
+use super::node::{Node, Value};
+use crate::config::error::Problem;
 
-const MAX_ANCHORS: usize = 200_000;
+const QUOTE: &str = "put a value that starts with one of * ! & [ { @ % or holds `: ` in quotes";
+/// An anchor's entries in the parser's table and in ours, while those grow.
+const ANCHOR_BYTES: usize = 256;
 
 pub fn parse(source: &str) -> Result<Node, Problem> {
-    // The budget would refuse such a file too, but only after reading that many values.
-    limit_separators(source, b",\n")?;
-    // Spans must count from the same byte as the parser does.
     let source = source.trim_start_matches('\u{feff}');
-    let options = serde_saphyr::options! {
-        // A snippet would print the passwords near the fault.
-        with_snippet: false,
+    let parser = Parser::new_from_str_with_options(source, options! { emit_comments: false });
+    let mut builder = Builder { source, parser, anchors: HashMap::new(), spent: source.len() };
+    let mut root = Node { line: 0, value: Value::Null };
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok(root),
+            (event, line) if event.is_node() => match (builder.node(event, line, 0)?, &root.value) {
+                (Node { value: Value::Null, .. }, _) => {}
+                (node, Value::Null) => root = node,
+                _ => {
+                    let message = "a second YAML document starts; remove the `---`".to_owned();
+                    return Err(Problem { line, message });
+                }
+            },
+            _ => {}
+        }
+    }
+}
+
+struct Builder<'a> {
+    source: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    /// Bytes of memory.
+    spent: usize,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, u32), Problem> {
+        match self.parser.next() {
+            Some(Ok((event, span))) => Ok((event, span.start.line() as u32)),
+            Some(Err(error)) => Err(explain(&error, self.source)),
+            None => Err(Problem::whole_file("not valid YAML: it ends too soon")),
+        }
+    }
+
+    fn spend(&mut self, bytes: usize, line: u32) -> Result<(), Problem> {
+        self.spent += bytes;
+        within_memory(self.spent, line)
+    }
+
+    /// The value that starts with this event.
+    fn node(&mut self, event: Event<'a>, line: u32, depth: usize) -> Result<Node, Problem> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
         // Else `password: !abc` would be an empty password.
-        reject_unsupported_tags: true,
-        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_NODES },
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
-            max_nodes: MAX_NODES,
-            max_events: 2 * MAX_NODES,
-            max_aliases: MAX_ANCHORS,
-            max_anchors: MAX_ANCHORS,
-            max_merge_keys: MAX_ANCHORS,
-            // One anchor that every target merges is the usual shape of a fleet.
-            enforce_alias_anchor_ratio: false,
-        },
+        if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            return Err(Problem { line, message: format!("YAML tags are not read; {QUOTE}") });
+        }
+        if let Some(anchor) = event.alias_id() {
+            return self.alias(anchor, line, depth);
+        }
+        let node = match event.scalar() {
+            Some((text, style)) => {
+                let is_null = matches!(style, ScalarStyle::Plain { .. })
+                    && matches!(text, "" | "~" | "null" | "Null" | "NULL")
+                    && event.tag().is_none_or(|tag| tag.is_yaml_core_schema_tag("null"));
+                let node = Node { line, value: if is_null { Value::Null } else { Value::Text(text.into()) } };
+                self.spend(node.weight(), line)?;
+                node
+            }
+            None => {
+                let items = self.items(line, depth)?;
+                let is_list = matches!(event, Event::SequenceStart { .. });
+                Node { line, value: if is_list { Value::List(items.into()) } else { mapping(items)? } }
+            }
+        };
+        if let Some(anchor) = event.anchor_id() {
+            self.spend(node.weight() + ANCHOR_BYTES, line)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn alias(&mut self, anchor: usize, line: u32, depth: usize) -> Result<Node, Problem> {
+        let Some(node) = self.anchors.get(&anchor) else {
+            return Err(Problem { line, message: "an alias is inside its own anchor; remove it".to_owned() });
+        };
+        if depth + node.height() > MAX_DEPTH {
+            return Err(too_deep(line));
+        }
+        self.spent += node.weight();
+        within_memory(self.spent, line).map(|()| node.clone())
+    }
+
+    /// A list's items, or a mapping's keys and values in turn.
+    fn items(&mut self, line: u32, depth: usize) -> Result<Vec<Node>, Problem> {
+        // For each item, until its collection is whole: a vector's spare room, and a mapping's copy and index.
+        const SCRATCH: usize = 3 * size_of::<Node>();
+        self.spend(Node { line, value: Value::List(Box::default()) }.weight(), line)?;
+        let mut items = Vec::new();
+        loop {
+            let (event, line) = self.next()?;
+            if !event.is_node() {
+                self.spent -= items.len() * SCRATCH;
+                return Ok(items);
+            }
+            items.push(self.node(event, line, depth + 1)?);
+            self.spend(SCRATCH, line)?;
+        }
+    }
+}
+
+/// A mapping's own keys win over merged ones, and an earlier merge wins over a later one.
+fn mapping(items: Vec<Node>) -> Result<Value, Problem> {
+    let (mut entries, mut merges) = (Vec::with_capacity(items.len() / 2), Vec::new());
+    let mut seen = HashSet::new();
+    let mut items = items.into_iter();
+    while let (Some(key), Some(node)) = (items.next(), items.next()) {
+        match (&key.value, node.value) {
+            (Value::Text(name), Value::List(sources)) if name == "<<" => merges.extend(sources),
+            (Value::Text(name), value) if name == "<<" => merges.push(Node { line: key.line, value }),
+            (Value::Text(name), _) if !seen.insert(name.clone()) => return Err(given_twice(name, key.line)),
+            (_, value) => entries.push((key, Node { line: node.line, value })),
+        }
+    }
+    for Node { line, value } in merges {
+        match value {
+            Value::Null => {}
+            Value::Map(merged) => entries.extend(merged.into_iter().filter(|(key, _)| match &key.value {
+                Value::Text(name) => seen.insert(name.clone()),
+                _ => true,
+            })),
+            _ => {
+                return Err(Problem {
+                    line,
+                    message: "`<<` must name a mapping or a list of them".to_owned(),
+                });
+            }
+        }
+    }
+    Ok(Value::Map(entries.into()))
+}
+
+/// The parser's messages quote one character of the input at most.
+fn explain(error: &ScanError, source: &str) -> Problem {
+    let line = error.marker().line() as u32;
+    let message = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return too_deep(line),
+        ErrorKind::UnknownAnchor => format!("an alias names no anchor above it; {QUOTE}"),
+        _ => format!("not valid YAML: {}; indent with spaces, and {QUOTE}", error.info()),
     };
-    let mut root: Node = serde_saphyr::from_str_with_options(source, options).map_err(|error| {
-        let (line, message) = (error.location().map_or(0, |at| at.line() as u32), explain(&error));
-        // The parser blames the value above a line that is indented with a tab.
-        let tabbed =
-            |(number, text): &(u32, &str)| *number >= line && text.trim_start_matches(' ').starts_with('\t');
-        let tab = (1..).zip(source.lines()).find(tabbed).filter(|_| message.contains("found a tab"));
-        Problem { line: tab.map_or(line, |(number, _)| number), message }
-    })?;
-    fill_spans(&mut root, source);
-    Ok(root)
-}
-
-/// The parser's own words are used only for syntax, as its other messages quote the input.
-fn explain(error: &Error) -> String {
-    const QUOTE: &str = "put a value that starts with one of * ! & [ { @ % or holds `: ` in quotes";
-    match error.original_error() {
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
-        Error::Budget { .. }
-        | Error::AliasReplayLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => format!(
-            "too large with its aliases expanded; the limit is {MAX_NODES} values and 64 MiB of text, \
-             with {MAX_ANCHORS} aliases"
-        ),
-        Error::DuplicateMappingKey { key, .. } => {
-            format!("the key {} is given twice; keep one", shown(key.as_deref().unwrap_or_default()))
-        }
-        Error::MultipleDocuments { .. } => "a second YAML document starts; remove the `---`".to_owned(),
-        Error::UnknownAnchor { .. } => format!("an alias names no anchor above it; {QUOTE}"),
-        Error::UnsupportedTag { .. } => format!("YAML tags are not read; {QUOTE}"),
-        Error::MergeValueNotMapOrSeqOfMaps { .. } => "`<<` must name a mapping or a list of them".to_owned(),
-        Error::ExternalMessage { msg, .. } if msg.contains("limit") => too_deep(),
-        Error::ExternalMessage { msg, .. } => {
-            format!("not valid YAML: {msg}; indent with spaces, and {QUOTE}")
-        }
-        _ => format!("not valid YAML; {QUOTE}"),
-    }
-}
-
-/// Gives numbers and booleans back their spelling: `1.10`, `0x1F` and `no` may be passwords or labels.
-fn fill_spans(node: &mut Node, source: &str) {
-    match &mut node.value {
-        Value::Span(start, end) => {
-            node.value = Value::Text(source.get(*start as usize..*end as usize).unwrap_or_default().into());
-        }
-        Value::List(items) => items.iter_mut().for_each(|item| fill_spans(item, source)),
-        Value::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
-            fill_spans(key, source);
-            fill_spans(value, source);
-        }),
-        Value::Null | Value::Text(_) => {}
-    }
-}
-
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { mut value, defined, .. } = Spanned::<Value>::deserialize(deserializer)?;
-        if let Value::Span(start, end) = &mut value {
-            *start = defined.span().byte_offset().unwrap_or_default() as u32;
-            *end = *start + defined.span().byte_len().unwrap_or_default() as u32;
-        }
-        Ok(Self { line: defined.line() as u32, value })
-    }
-}
-
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
-    }
-}
-
-struct AnyValue;
-
-macro_rules! visit_as_span {
-    ($($method:ident($type:ty)),*) => {$(
-        fn $method<E>(self, _: $type) -> Result<Value, E> {
-            Ok(Value::Span(0, 0))
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for AnyValue {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    visit_as_span!(visit_bool(bool), visit_f64(f64));
-    visit_as_span!(visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128));
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(Value::Text(text.into()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Value::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Value::Map)
-    }
+    // The parser blames the value above a line that is indented with a tab.
+    let tabbed =
+        |(number, text): &(u32, &str)| *number >= line && text.trim_start_matches(' ').starts_with('\t');
+    let tab = (1..).zip(source.lines()).find(tabbed).filter(|_| message.contains("found a tab"));
+    Problem { line: tab.map_or(line, |(number, _)| number), message }
 }

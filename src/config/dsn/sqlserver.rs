@@ -1,35 +1,57 @@
-//! SqlClient's keywords, in an ADO.NET string or as a URL's parameters.
+//! The keywords of SqlClient, ODBC and mssql-jdbc.
 
 use std::time::Duration;
 
-use super::Origin;
-use super::parts::{self, Parts, same};
+use super::address;
+use super::parts::{Origin, Parts, admits_tls_1_2, same};
 use crate::config::context::Context;
-use crate::config::{Endpoint, Tls, TlsMode, values};
+use crate::config::endpoint::{Endpoint, Host, Tls, TlsMode};
+use crate::config::values;
 use crate::model::Kind;
 
 const SERVER: [&str; 5] = ["Server", "Data Source", "Address", "Addr", "Network Address"];
-const USER: [&str; 3] = ["User ID", "UID", "User"];
-const DATABASE: [&str; 2] = ["Database", "Initial Catalog"];
+const USER: [&str; 4] = ["User ID", "UID", "User", "userName"];
+const DATABASE: [&str; 3] = ["Database", "Initial Catalog", "databaseName"];
 const APPLICATION: [&str; 3] = ["Application Name", "App", "App Name"];
-const TIMEOUT: [&str; 3] = ["Connect Timeout", "Connection Timeout", "Timeout"];
-const OTHERS: [&str; 5] = ["Password", "PWD", "Encrypt", "TrustServerCertificate", "HostNameInCertificate"];
+const TIMEOUT: [&str; 4] = ["Connect Timeout", "Connection Timeout", "Timeout", "loginTimeout"];
+/// The further keywords that a string may start with.
+const OTHERS: &str = "Password PWD Encrypt TrustServerCertificate HostNameInCertificate PersistSecurityInfo \
+    MultipleActiveResultSets MultiSubnetFailover Pooling ServerCertificate domain";
 
 const NO: &[&str] = &["false", "no"];
 const SQL_LOGIN: &str =
     "give a user and a password, or Authentication=AccessToken and a token as the password";
 
 /// Keys, their values that ask for nothing but what we do, and the cure for any other.
-const FIXED: [(&[&str], &[&str], &str); 9] = [
-    (&["authentication"], &["SqlPassword", "AccessToken"], SQL_LOGIN),
+const FIXED: [(&[&str], &[&str], &str); 4] = [
+    (&["authentication"], &["SqlPassword", "AccessToken", "NotSpecified"], SQL_LOGIN),
+    (&["authenticationScheme"], &["nativeAuthentication"], SQL_LOGIN),
     (&["Integrated Security", "Trusted_Connection"], NO, SQL_LOGIN),
-    (&["domain"], &[], SQL_LOGIN),
-    (&["Persist Security Info"], NO, "remove it"),
-    (&["MultipleActiveResultSets"], NO, "remove it"),
-    (&["MultiSubnetFailover"], NO, "remove it, or make each replica a target"),
-    (&["Pooling"], NO, "remove it"),
     (&["ApplicationIntent"], &["ReadWrite"], "remove it and the database, and name the replica itself"),
-    (&["ServerCertificate"], &[], "give the CA's certificate as `Certificate`"),
+];
+
+/// A paragraph each: SqlClient and ODBC, and mssql-jdbc. Always Encrypted concerns tables that we never read.
+pub const PASSED_OVER: &str = "
+    PersistSecurityInfo MultipleActiveResultSets MARS_Connection MultiSubnetFailover Pooling MaxPoolSize
+    MinPoolSize PoolBlockingPeriod ConnectionLifetime LoadBalanceTimeout ConnectRetryCount ConnectRetryInterval
+    CommandTimeout PacketSize WorkstationID WSID CurrentLanguage Language Enlist TransactionBinding
+    TypeSystemVersion TransparentNetworkIPResolution IPAddressPreference ColumnEncryptionSetting
+    AsynchronousProcessing Driver charset
+
+    cancelQueryTimeout datetimeParameterType delayLoadingLobs disableStatementPooling
+    enablePrepareOnFirstPreparedStatementCall lastUpdateCount lockTimeout maxResultBuffer prepareMethod
+    responseBuffering selectMethod sendStringParametersAsUnicode sendTimeAsDatetime
+    sendTemporalDataTypesAsStringForBulkCopy serverPreparedStatementDiscardThreshold statementPoolingCacheSize
+    useBulkCopyForBatchInsert useFmtOnly xopenStates";
+
+/// Names, and the cure for them.
+pub const REFUSED: [(&str, &str); 3] = [
+    ("domain domainName realm serverSpn accessToken accessTokenCallbackClass msiClientId", SQL_LOGIN),
+    (
+        "ServerCertificate trustStore trustStoreType trustStorePassword trustManagerClass",
+        "give the CA's certificate in a PEM file, as `Certificate`",
+    ),
+    ("FailoverPartner", "remove it, and make each server a target"),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +62,7 @@ enum Encrypt {
     Strict,
 }
 
-const ENCRYPT: [(&str, Encrypt); 8] = [
+const ENCRYPT: [(&str, Encrypt); 9] = [
     ("true", Encrypt::Always),
     ("yes", Encrypt::Always),
     ("mandatory", Encrypt::Always),
@@ -49,6 +71,8 @@ const ENCRYPT: [(&str, Encrypt); 8] = [
     ("no", Encrypt::LoginOnly),
     ("optional", Encrypt::LoginOnly),
     ("disable", Encrypt::Never),
+    // Prisma's.
+    ("DANGER_PLAINTEXT", Encrypt::Never),
 ];
 
 /// DBHub's, which has `require` trust any certificate.
@@ -66,42 +90,60 @@ pub fn is_server_key(word: &str) -> bool {
 /// The keywords that a string may start with. Short ones that make good target names are left out.
 pub fn is_keyword(word: &str) -> bool {
     let fixed = FIXED.iter().flat_map(|(keys, ..)| keys.iter());
-    let mut keys = SERVER.iter().chain(&USER).chain(&DATABASE).chain(&TIMEOUT).chain(&OTHERS).chain(fixed);
-    same(APPLICATION[0], word) || keys.any(|key| same(key, word))
+    let keys = SERVER.iter().chain(&USER[..3]).chain(&DATABASE).chain(&TIMEOUT).chain(&APPLICATION[..1]);
+    let others = OTHERS.split_ascii_whitespace();
+    matches!(word, "Driver" | "DRIVER") || keys.chain(fixed).copied().chain(others).any(|key| same(key, word))
 }
 
-pub fn resolve(
-    parts: &mut Parts,
-    origin: Origin,
-    context: &Context,
-) -> Result<(Endpoint, Option<Duration>), String> {
+pub fn resolve(parts: &mut Parts, origin: Origin, context: &Context) -> (Vec<Endpoint>, Option<Duration>) {
     let access_token = parts.peek(&["authentication"]).is_some_and(|method| same(method, "AccessToken"));
     for (keys, allowed, cure) in FIXED {
         parts.allow_only(keys, allowed, cure);
     }
-    let user = if access_token { parts.take(&USER).unwrap_or_default() } else { parts.user(&USER)? };
-    let tls = tls(parts, origin, context)?;
-    if access_token && matches!(tls.mode, TlsMode::Disable | TlsMode::Prefer) {
-        return Err("would send its access token with no encryption; use Encrypt=true".to_owned());
+    let is_ours = |driver: String| driver.contains("sqlserver") || driver.contains("freetds");
+    if parts.peek(&["Driver"]).is_some_and(|name| !is_ours(name.to_ascii_lowercase().replace([' ', '+'], "")))
+    {
+        parts.allow_only(&["Driver"], &[], "for an engine other than SQL Server, write a URL");
     }
-    let host = parts.take(&["host"]);
-    let server = parts.take(&SERVER).or(host).ok_or("names no host; add one, as in Server=HOST,1433")?;
-    let (host, instance, port) = split_server(&server)?;
-    let mut port = parts.parse(&["port"], parts::port)?.or(port);
-    let instance = parts.take(&["instanceName"]).or(instance);
-    // DBHub's driver drops the port for an instance. Microsoft's drop the instance for a port.
-    if origin == Origin::DbHub && instance.is_some() {
-        port = None;
+    let has_no_login = access_token || parts.find(&["domain", "accessToken"]).is_some();
+    let user = if has_no_login { parts.take(&USER).unwrap_or_default() } else { parts.user(&USER) };
+    let tls = tls(parts, origin, context);
+    if access_token && tls.mode < TlsMode::Require {
+        parts.fault("would send its access token with no encryption; use Encrypt=true");
     }
-    let endpoint = Endpoint {
-        instance: instance.filter(|name| port.is_none() && !name.eq_ignore_ascii_case("MSSQLSERVER")),
+    let shared = Endpoint {
         database: parts.take(&DATABASE),
         application_name: parts.take(&APPLICATION),
         access_token,
         tls,
-        ..parts::endpoint(Kind::SqlServer, parts::tcp_host(host)?, port.unwrap_or(1433), user)
+        ..Endpoint::new(Kind::SqlServer, Host::Tcp(String::new()), 0, user)
     };
-    Ok((endpoint, parts.timeout(&TIMEOUT)?))
+    let endpoint = at_server(parts, origin, shared).map_err(|predicate| parts.fault(predicate));
+    (Vec::from_iter(endpoint), parts.timeout(&TIMEOUT))
+}
+
+fn at_server(parts: &mut Parts, origin: Origin, mut endpoint: Endpoint) -> Result<Endpoint, String> {
+    let host = parts.take(&["host", "serverName"]);
+    let server = parts.take(&SERVER).or(host);
+    let port = parts.parse(&["port", "portNumber"], address::port);
+    let instance = parts.take(&["instanceName"]);
+
+    let server = server.ok_or("names no host; add one, as in Server=HOST,1433")?;
+    let (host, its_instance, its_port) = split_server(&server)?;
+    let instance = instance.or(its_instance);
+    // DBHub's driver drops the port for an instance. Microsoft's drop the instance for a port.
+    let port = port.or(its_port).filter(|_| origin != Origin::DbHub || instance.is_none());
+    // Azure's JDBC strings expect `*.database.windows.net`. Only that wildcard vouches for a made-up name.
+    if let Some(domain) = endpoint.tls.server_name.as_ref().and_then(|name| name.strip_prefix("*.")) {
+        let is_under_it = host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain));
+        endpoint.tls.server_name = (!is_under_it).then(|| format!("any-host.{domain}"));
+    }
+    Ok(Endpoint {
+        host: address::tcp_host(host)?,
+        port: port.unwrap_or(1433),
+        instance: instance.filter(|name| port.is_none() && !name.eq_ignore_ascii_case("MSSQLSERVER")),
+        ..endpoint
+    })
 }
 
 /// `[tcp:]host[\instance][,port]`
@@ -117,7 +159,7 @@ fn split_server(server: &str) -> Result<(&str, Option<String>, Option<u16>), Str
         _ => server,
     };
     let (server, port) = server.split_once(',').map_or((server, None), |(server, port)| (server, Some(port)));
-    let port = port.map(|port| parts::port(port.trim())).transpose();
+    let port = port.map(|port| address::port(port.trim())).transpose();
     let port = port.map_err(|predicate| format!("has a port that {predicate}"))?;
     let (host, instance) = server.split_once('\\').unwrap_or((server, ""));
     let host = if host == "." || same(host, "(local)") { "localhost" } else { host };
@@ -126,13 +168,16 @@ fn split_server(server: &str) -> Result<(&str, Option<String>, Option<u16>), Str
     Ok((host, (!instance.is_empty()).then(|| instance.to_owned()), port))
 }
 
-fn tls(parts: &mut Parts, origin: Origin, context: &Context) -> Result<Tls, String> {
-    let encrypt = parts.choose(&["Encrypt"], &ENCRYPT)?;
-    let trust = parts.parse(&["TrustServerCertificate"], values::boolean)?;
-    let mode = match (parts.choose(&["sslmode"], &SSLMODE)?, encrypt, trust) {
+fn tls(parts: &mut Parts, origin: Origin, context: &Context) -> Tls {
+    parts.allow_only(&["fips"], NO, "remove it");
+    parts.allow_if(&["sslProtocol"], admits_tls_1_2, "it speaks TLS 1.2 and 1.3");
+    let encrypt = parts.choose(&["Encrypt"], &ENCRYPT);
+    let trust = parts.parse(&["TrustServerCertificate"], values::boolean);
+    let mode = match (parts.choose(&["sslmode"], &SSLMODE), encrypt, trust) {
         (Some(mode), None, None) => mode,
-        (Some(_), ..) => {
-            return Err("has `sslmode` beside `Encrypt` or `TrustServerCertificate`; remove it".to_owned());
+        (Some(mode), ..) => {
+            parts.fault("has `sslmode` beside `Encrypt` or `TrustServerCertificate`; remove it, or for another engine write a URL");
+            mode
         }
         (None, None, None) if origin == Origin::DbHub => TlsMode::Disable,
         (None, Some(Encrypt::Never), _) => TlsMode::Disable,
@@ -153,5 +198,5 @@ fn tls(parts: &mut Parts, origin: Origin, context: &Context) -> Result<Tls, Stri
             Some("the certificate is not verified; use Encrypt=true;TrustServerCertificate=false");
     }
     let (ca, strict) = (ca.map(|ca| context.path(&ca)), encrypt == Some(Encrypt::Strict));
-    Ok(Tls { mode, ca, identity: None, server_name, strict })
+    Tls { mode, ca, server_name, strict, ..Tls::default() }
 }

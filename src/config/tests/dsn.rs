@@ -2,23 +2,23 @@
 
 use super::*;
 use crate::config::context::Context;
-use crate::config::dsn::{self, Dsn};
+use crate::config::dsn::{self, Dsn, Origin};
 use crate::config::{Host, Tls, TlsMode};
 
 pub fn parse(text: &str) -> Result<Dsn, String> {
-    dsn::parse(text, &Context::new("/etc".into(), &environment))
+    dsn::parse(text, Origin::Yaml, &Context::new("/etc".into(), &environment))
         .inspect_err(|message| assert!(!message.contains(MARK), "a password in: {message}"))
 }
 
 /// `kind user@host\instance:port/database`
-fn outline(text: &str) -> String {
+pub fn outline(text: &str) -> String {
     let endpoint = parse(text).unwrap_or_else(|message| panic!("{text}: {message}")).endpoint;
     let instance = endpoint.instance.map(|name| format!("\\{name}")).unwrap_or_default();
     let (kind, database) = (endpoint.kind.as_str(), endpoint.database.unwrap_or_default());
     format!("{kind} {}@{}{instance}:{}/{database}", endpoint.user, endpoint.host, endpoint.port)
 }
 
-fn tls(text: &str) -> Tls {
+pub fn tls(text: &str) -> Tls {
     parse(text).unwrap_or_else(|message| panic!("{text}: {message}")).endpoint.tls
 }
 
@@ -169,21 +169,19 @@ fn what_we_do_not_honour_is_refused_by_name() {
         ("postgres://u@h?sslmode=", &["`sslmode`", "no value"]),
         ("postgres://u@h?sslcert=c", &["`sslkey`", "give both"]),
         ("postgres://u@h?sslrootcert=system&sslmode=require", &["verify-full"]),
-        ("postgres://u@h?channel_binding=require", &["`channel_binding`"]),
-        ("host=h user=u passfile=x", &["`passfile`", "`password_file`"]),
-        ("service=prod", &["`service`"]),
+        ("postgres://u@h?channel_binding=require&sslmode=disable", &["needs TLS"]),
+        ("host=/run user=u channel_binding=require", &["Unix socket"]),
         ("host=h user=u password=hunter2 sslcrl=x", &["`sslcrl`"]),
-        ("mysql://u@h?parseTime=true", &["`parseTime`", "mysql"]),
+        ("mysql://u@h?colour=true", &["`colour`", "mysql"]),
         ("mysql://u@h?ssl-mode=DISABLED&tls=true", &["two ways"]),
         ("mysql://u@localhost?socket=/s&ssl-mode=REQUIRED", &["Unix socket"]),
         ("Server=h;Integrated Security=SSPI", &["`Integrated Security`", "a user and a password"]),
-        ("Server=h;UID=u;Failover Partner=i", &["`Failover Partner`"]),
+        ("Server=h;UID=u;Failover Partner=i", &["`FailoverPartner`", "each server a target"]),
         ("Server=np:h;UID=u", &["other than TCP"]),
         ("Server=h:1433;UID=u", &["Server=HOST,1433"]),
-        ("sqlserver://h;user=u;password=hunter2", &["`;`"]),
-        ("jdbc:postgresql://h/d", &["unknown scheme"]),
+        ("mysql://h;user=u;password=hunter2", &["`;`"]),
+        ("jdbc:oracle://h/d", &["unknown scheme"]),
         ("pgbouncer://u@h/shop", &["is the console"]),
-        ("postgres://u@a,b/d", &["several hosts"]),
         ("postgres://u@::1/d", &["in brackets"]),
         ("postgres://u@h:65536", &["`port`", "1 to 65535"]),
         ("postgres://u:hunter2", &["no user"]),

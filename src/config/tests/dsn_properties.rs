@@ -13,7 +13,7 @@ const TEXT: &str = r#"([@:/?#%&=;,+ '"\\{}\[\]]|[a-c0-9é]|[^\x00$]){1,12}"#;
 const SCHEME: &str = "postgres|postgresql|mysql|mariadb|sqlserver";
 
 fn pieces() -> impl Strategy<Value = String> {
-    let piece = "postgres://|mysql://|sqlserver://|sqlite://|host=|user=|password=|Server=|UID=|sslmode=|\
+    let piece = "jdbc:|@tcp\\(|\\)|postgres://|mysql://|sqlserver://|sqlite://|host=|user=|password=|Server=|UID=|sslmode=|\
                  \\$\\{ODD\\}|\\$\\{|%[0-9a-f]{0,2}|[@:/?&=;, '\"\\\\\\[\\]$]|[a1é]|\\PC";
     prop::collection::vec(piece, 0..16).prop_map(|pieces| pieces.concat())
 }
@@ -32,7 +32,9 @@ proptest! {
         let libpq = format!("user='{u}' password='{p}' dbname='{d}' host=h port={port}");
         let [u, p, d] = fields.map(|text| text.replace('"', "\"\""));
         let ado = format!(r#"Password="{p}";User ID="{u}";Database="{d}";Server=h,{port}"#);
-        for text in [url, libpq, ado] {
+        let [u, p, d] = fields.map(|text| text.replace('}', "}}"));
+        let jdbc = format!("jdbc:sqlserver://h:{port};password={{{p}}};user={{{u}}};databaseName={{{d}}}");
+        for text in [url, libpq, ado, jdbc] {
             let dsn = parse(&text).unwrap();
             prop_assert_eq!(exposed(&dsn.password), Some(password.as_str()));
             prop_assert_eq!((&dsn.endpoint.user, dsn.endpoint.database.as_ref()), (&user, Some(&database)));
@@ -43,8 +45,16 @@ proptest! {
     #[test]
     fn a_variable_is_the_password_as_it_is(password in "[^\\x00]{1,20}") {
         let environment = |_: &str| Ok(password.clone());
-        for text in ["mysql://u:${P}@h/d", "host=h password=${P} user=u", "Server=h;PWD=${P};UID=u"] {
-            let dsn = dsn::parse(text, &Context::new("/".into(), &environment)).unwrap();
+        for text in [
+            "mysql://u:${P}@h/d",
+            "host=h password=${P} user=u",
+            "Server=h;PWD=${P};UID=u",
+            "jdbc:postgresql://h/d?password=${P}&user=u",
+            "jdbc:mariadb://h/d?password=${P}&user=u",
+            "jdbc:sqlserver://h;password=${P};user=u",
+            "u:${P}@tcp(h)/d",
+        ] {
+            let dsn = dsn::parse(text, dsn::Origin::Yaml, &Context::new("/".into(), &environment)).unwrap();
             prop_assert_eq!(exposed(&dsn.password), Some(password.as_str()));
         }
     }
@@ -57,6 +67,9 @@ proptest! {
             format!("{scheme}://u:{password}@h/d"),
             format!("{scheme}://u@h/d?password={password}"),
             format!("host=h password={password} user=u"),
+            format!("jdbc:{scheme}://h/d?user=u&password={password}&loginTimeout=5"),
+            format!("jdbc:sqlserver://h;password={password};user=u"),
+            format!("u:{password}@tcp(h)/d"),
             format!("Server=h;Password={password};User ID=u"),
         ] {
             if let Ok(dsn) = parse(&text) {

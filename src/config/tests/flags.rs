@@ -4,7 +4,7 @@ use super::*;
 use crate::config::{Compat, Host, TlsMode};
 use crate::model::Kind;
 
-fn flags(targets: &[&str], tools: &[&str]) -> Inputs {
+pub fn flags(targets: &[&str], tools: &[&str]) -> Inputs {
     let owned = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
     Inputs { targets: owned(targets), tools: owned(tools), ..Inputs::default() }
 }
@@ -22,6 +22,12 @@ fn a_target_is_named_by_its_prefix_or_its_address() {
         ("Server=h;User ID=u", "h:1433"),
         ("Application Name=x;Server=i;User ID=u", "i:1433"),
         ("${URL}", "db.example:5432/shop"),
+        ("u:a=hunter2@tcp(go)/d?tls=true", "go:3306/d"),
+        ("u@tcp(go)/e?tls=true", "go:3306/e"),
+        ("go=u:p@tcp(h)/d", "go"),
+        ("jdbc:sqlserver://j;user=u", "j:1433"),
+        ("DATABASE_URL=\"postgres://u@h/d?sslmode=require\"", "DATABASE_URL"),
+        ("psql 'postgresql://u@neon/d?sslmode=require'", "neon:5432/d"),
     ];
     let config = inputs(&flags(&given.map(|(flag, _)| flag), &[])).unwrap();
     let names: Vec<_> = config.targets.iter().map(|target| &target.name).collect();
@@ -40,7 +46,7 @@ fn a_bad_flag_is_named_and_its_value_is_not() {
     refused(inputs(&flags(&[], &[])), &["no target", "--config", "--target"]);
     refused(inputs(&flags(&["mysql://u@h", "oracle://u:hunter2@h"], &[])), &["--target 2", "unknown scheme"]);
     refused(inputs(&flags(&["a=mysql://u@h", "a=mysql://u@i"], &[])), &["--target 2", "`a` is taken"]);
-    refused(inputs(&flags(&["u:hunter2@tcp(h)/db?tls=true"], &[])), &["not a connection string"]);
+    refused(inputs(&flags(&["u:hunter2@h/db?tls=true"], &[])), &["not a connection string"]);
     for database in ["a%1B", &"a".repeat(300)] {
         refused(inputs(&flags(&[&format!("mysql://u@h/{database}")], &[])), &["--target", "NAME=DSN"]);
     }

@@ -43,7 +43,6 @@ targets:
         cadence: every.clone(),
         poolers: vec!["pooler_prod".into()],
         pooler_database: Some("shop".into()),
-        covers: Some(vec!["shop".into()]),
         tools: Tools { health_check: true, diagnose: true },
         activity_interval: Some(Duration::from_secs(1)),
         labels: [("tier".into(), "gold".into()), ("site".into(), "ams".into())].into(),

@@ -1,10 +1,15 @@
 //! The loader from outside: text in, a `Config` or a message out.
 
+mod client_files;
+mod databases;
 mod dbhub;
+mod drivers;
 mod dsn;
 mod dsn_properties;
 mod flags;
+mod hosts;
 mod keys;
+mod long_files;
 mod saved;
 
 use std::env::VarError;

@@ -52,7 +52,15 @@ pub fn of_login(endpoint: &Endpoint, error: &Error) -> Refusal {
         Failure::new(
             Reason::Auth,
             "the server wants a password, and the target has none",
-            "set `password`, `password_file` or `password_command`",
+            "put it in the DSN, in ~/.pgpass or, for a --target, in PGPASSWORD; in a config file, set \
+             `password`, `password_file` or `password_command`",
+        )
+    } else if text.contains("channel binding") {
+        Failure::new(
+            Reason::Auth,
+            "the DSN has channel_binding=require, and the server did not use channel binding",
+            "it needs a scram-sha-256 login to PostgreSQL 11 or later, with no pooler or proxy that lacks it \
+             in between; else remove it, and use sslmode=verify-full",
         )
     } else if text.starts_with("authentication error") {
         Failure::new(Reason::Auth, text, "let this user log in by scram-sha-256, md5, password, cert or peer")

@@ -2,7 +2,7 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio_postgres::config::{SslMode, SslNegotiation};
+use tokio_postgres::config::{self as driver, SslMode, SslNegotiation};
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -10,8 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Wire;
 use super::errors::{self, Refusal};
-use crate::config::{Endpoint, Host, TlsMode};
-use crate::model::{Failure, Kind};
+use super::passfile;
+use crate::config::{ChannelBinding, Endpoint, Host, TlsMode};
+use crate::model::{Failure, Kind, Reason};
 use crate::source::{dial, tls};
 
 /// The SSLRequest message: its length, then the code 1234.5679.
@@ -24,8 +25,35 @@ pub async fn login(endpoint: &Endpoint, password: Option<&SecretString>) -> Resu
     if let Some(database) = &endpoint.database {
         config.dbname(database);
     }
-    if let Some(password) = password {
-        config.password(password.expose_secret());
+    if let Some(options) = &endpoint.options {
+        config.options(options);
+    }
+    config.channel_binding(match endpoint.tls.channel_binding {
+        ChannelBinding::Disable => driver::ChannelBinding::Disable,
+        ChannelBinding::Prefer => driver::ChannelBinding::Prefer,
+        ChannelBinding::Require => driver::ChannelBinding::Require,
+    });
+    // What the password file gave, or why it gave nothing. As in libpq, a login may succeed without it.
+    let mut about_file = None;
+    match (password, &endpoint.passfile) {
+        (Some(password), _) => {
+            config.password(password.expose_secret());
+        }
+        (None, Some(path)) => {
+            about_file = Some(match passfile::find(path, endpoint).await {
+                Ok(password) => {
+                    config.password(&password[..]);
+                    let spaces = if password.trim_ascii().len() < password.len() {
+                        ", spaces around it included"
+                    } else {
+                        ""
+                    };
+                    format!("the password is from {}{spaces}", path.display())
+                }
+                Err(cause) => format!("{} {cause}", path.display()),
+            });
+        }
+        (None, None) => {}
     }
     let login = Login { endpoint, config };
 
@@ -45,7 +73,14 @@ pub async fn login(endpoint: &Endpoint, password: Option<&SecretString>) -> Resu
         },
         _ => login.encrypted().await,
     };
-    outcome.map_err(|refusal| refusal.failure)
+    outcome.map_err(|Refusal { mut failure, .. }| {
+        if let Some(note) =
+            about_file.filter(|_| failure.reason == Reason::Auth && failure.hint.contains("password"))
+        {
+            failure.message = format!("{}; {note}", failure.message);
+        }
+        failure
+    })
 }
 
 struct Login<'a> {

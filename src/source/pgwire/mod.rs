@@ -3,6 +3,7 @@
 mod errors;
 mod greeting;
 mod login;
+mod passfile;
 
 use std::pin::pin;
 use std::time::Duration;

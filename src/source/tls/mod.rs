@@ -14,7 +14,7 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
 use self::verifier::Verifier;
-use crate::config::{Endpoint, Tls, TlsMode};
+use crate::config::{ChannelBinding, Endpoint, Tls, TlsMode};
 use crate::model::{Failure, Kind, Reason};
 
 /// The largest public CA bundles are a few hundred KiB.
@@ -64,6 +64,7 @@ pub async fn client_config(tls: &Tls) -> Result<ClientConfig, Failure> {
     let verifier = Verifier {
         roots: roots(tls).await?,
         check_name: tls.mode == TlsMode::VerifyFull,
+        needs_proof_of_key: tls.channel_binding == ChannelBinding::Require,
         algorithms: provider.signature_verification_algorithms,
     };
     let builder = ClientConfig::builder_with_provider(provider)

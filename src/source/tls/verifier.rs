@@ -15,6 +15,8 @@ pub struct Verifier {
     /// `None` accepts any certificate.
     pub roots: Option<Arc<Roots>>,
     pub check_name: bool,
+    /// With `channel_binding=require`, a copy of the server's certificate must not pass without its key.
+    pub needs_proof_of_key: bool,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -22,7 +24,7 @@ impl Verifier {
     /// rustls can't parse the X.509 version 1 certificates that libpq accepts. Any other must prove its key
     /// in every mode, since SCRAM's channel binding relies on that.
     fn skips_signature(&self, certificate: &CertificateDer<'_>) -> bool {
-        self.roots.is_none() && ParsedCertificate::try_from(certificate).is_err()
+        self.roots.is_none() && !self.needs_proof_of_key && ParsedCertificate::try_from(certificate).is_err()
     }
 }
 

@@ -3,10 +3,11 @@
 use crate::support::*;
 
 const MIB: usize = 1 << 20;
+const ADDRESS_SPACE: &str = "--as=400000000";
 
 fn load(name: &str, content: &str) -> Finished {
     let builder = Daemon::builder().config_file(name, content);
-    builder.under(&["prlimit", "--data=536870912", "--cpu=40"]).run(&["check", "--offline"])
+    builder.under(&["prlimit", ADDRESS_SPACE, "--cpu=40"]).run(&["check", "--offline"])
 }
 
 #[track_caller]
@@ -41,7 +42,7 @@ fn a_file_may_have_16_mebibytes() {
 
 #[test]
 fn an_endless_file_is_refused() {
-    let builder = Daemon::builder().args(&["--config=c.yaml"]).under(&["prlimit", "--data=536870912"]);
+    let builder = Daemon::builder().args(&["--config=c.yaml"]).under(&["prlimit", ADDRESS_SPACE]);
     std::os::unix::fs::symlink("/dev/zero", builder.path("c.yaml")).unwrap();
     assert_mentions(builder.run(&["check", "--offline"]).stderr, &["16 MiB"]);
 }
@@ -79,11 +80,53 @@ fn aliases_cannot_multiply_a_file() {
 #[test]
 fn defaults_cannot_multiply_a_file() {
     let defaults = format!("defaults: {{labels: {{a: {}}}}}\n", "a".repeat(MIB));
-    expect_refusal("c.yaml", &(defaults + &targets(2000, "")), "128 MiB");
+    expect_refusal("c.yaml", &(defaults + &targets(2000, "")), "96 MiB");
+}
+
+/// As many of these as fill this many bytes.
+fn repeated(bytes: usize, item: impl Fn(usize) -> String) -> String {
+    (0..bytes / item(100_000).len()).map(item).collect()
 }
 
 #[test]
-fn a_file_dense_with_values_is_refused() {
-    expect_refusal("c.yaml", &format!("targets: [{}]", "a,".repeat(7 * MIB)), "limit");
-    expect_refusal("c.toml", &format!("sources = [{}]", "1,".repeat(7 * MIB)), "limit");
+fn a_toml_file_dense_with_keys_or_tables_is_refused() {
+    expect_refusal("c.toml", &repeated(4 * MIB, |n| format!("k{n}=1\n")), "96 MiB");
+    expect_refusal("c.toml", &repeated(4 * MIB, |n| format!("k{n}.a.a.a.a.a=1\n")), "96 MiB");
+    expect_refusal("c.toml", &format!("sources = [{}]", "1,".repeat(7 * MIB)), "96 MiB");
+    // The largest that are parsed.
+    expect_refusal("c.toml", &repeated(MIB, |n| format!("k{n}=1\n")), "has no [[sources]]");
+    expect_refusal("c.toml", &repeated(MIB / 5, |n| format!("k{n}.a.a.a.a.a=1\n")), "has no [[sources]]");
+}
+
+#[test]
+fn a_yaml_file_dense_with_values_is_refused() {
+    // The comment takes its share of the memory, and spares the test's time.
+    let dense = format!("#{}\ntargets: [{}]", "-".repeat(13 * MIB), "a,".repeat(MIB));
+    expect_refusal("c.yaml", &dense, "96 MiB");
+    let merged = format!("x-a:\n <<:\n{}", repeated(2 * MIB, |n| format!("  k{n}:\n")));
+    expect_refusal("c.yaml", &merged, "has no targets");
+}
+
+#[test]
+fn a_list_of_hosts_cannot_multiply_a_file() {
+    let hosts: Vec<_> = (0..100).map(|n| format!("h{n}")).collect();
+    let entry =
+        format!("{{name: a, dsn: 'mysql://u@{}', labels: {{a: {}}}}}", hosts.join(","), "a".repeat(2 * MIB));
+    expect_refusal("c.yaml", &format!("targets: [{entry}]"), "96 MiB");
+}
+
+#[test]
+fn the_daemon_refuses_within_the_same_memory() {
+    let text = format!("x-a: &a [{}]\nx-b: [{}]", "[a],".repeat(1000), "*a,".repeat(2000));
+    let builder = Daemon::builder().config(text).under(&["prlimit", ADDRESS_SPACE]);
+    let finished = builder.run(&["--web.listen-address=127.0.0.1:0"]);
+    assert!(finished.code == Some(2) && finished.stderr.contains("96 MiB"), "{finished:?}");
+}
+
+#[test]
+fn a_report_does_not_multiply_a_file() {
+    let entries: String = (0..700).map(|n| format!("- {{name: t{n}, dsn: *a}}\n")).collect();
+    let text = format!("x-a: &a sqlite:///{}\ntargets:\n{entries}", "a".repeat(50_000));
+    let finished = load("c.yaml", &text);
+    assert_eq!(finished.code, Some(0), "{}", finished.stderr);
 }

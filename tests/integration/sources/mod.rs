@@ -11,6 +11,7 @@ mod privileges;
 mod rotation;
 mod routes;
 mod secrecy;
+mod strings;
 mod tls;
 
 use crate::support::*;

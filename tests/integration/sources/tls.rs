@@ -193,6 +193,8 @@ fn a_version_1_certificate_does_not_stop_the_default_mode() {
         (pgbouncer.dsn() + "?sslmode=require", "up"),
         (mysql.dsn(), "up"),
         (mysql.dsn() + "?ssl-mode=REQUIRED", "tls"),
+        // Channel binding proves nothing unless the server proves that it has the key.
+        (pgbouncer.dsn() + "?channel_binding=require", "tls"),
     ];
     expect_outcomes(Daemon::builder(), &cases).wait_for_log(&["t3", "X.509 version 3"]);
 }
@@ -201,7 +203,7 @@ fn a_version_1_certificate_does_not_stop_the_default_mode() {
 fn a_parameter_that_is_not_honoured_is_an_error() {
     for (dsn, named) in [
         ("postgres://u@127.0.0.1/shop?sslcrl=revoked.pem", "sslcrl"),
-        ("postgres://u@127.0.0.1/shop?channel_binding=require", "channel_binding"),
+        ("postgres://u@127.0.0.1/shop?require_auth=gss", "require_auth"),
         ("pgbouncer://u@127.0.0.1?sslmode=verify", "sslmode"),
         ("mysql://u@127.0.0.1?ssl-cipher=AES256-SHA", "ssl-cipher"),
     ] {

@@ -1,0 +1,156 @@
+//! The parameters of PostgreSQL's drivers, for PostgreSQL and PgBouncer.
+
+pub mod names;
+mod service;
+mod tls;
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::address;
+use super::parts::{Origin, Parts, same};
+use crate::config::context::Context;
+use crate::config::endpoint::{ChannelBinding, Endpoint, Host, Tls, TlsMode};
+use crate::model::{CONSOLE_DATABASE, Kind};
+
+/// What lib/pq takes from the environment, then its own default.
+const EXPORTER_VARIABLES: [(&str, &str); 12] = [
+    ("host", "PGHOST"),
+    ("port", "PGPORT"),
+    ("dbname", "PGDATABASE"),
+    ("user", "PGUSER"),
+    ("user", "USER"),
+    ("password", "PGPASSWORD"),
+    ("application_name", "PGAPPNAME"),
+    ("connect_timeout", "PGCONNECT_TIMEOUT"),
+    ("sslmode", "PGSSLMODE"),
+    ("sslrootcert", "PGSSLROOTCERT"),
+    ("sslcert", "PGSSLCERT"),
+    ("sslkey", "PGSSLKEY"),
+];
+
+/// Words of `options` by which Neon's and Supabase's proxies find the server.
+const ROUTES: [&str; 3] = ["endpoint=", "project=", "reference="];
+/// Settings in `options` that shape only an application's own statements.
+const APPLICATION_SETTINGS: &str = "search_path statement_timeout lock_timeout transaction_timeout \
+    idle_in_transaction_session_timeout idle_session_timeout timezone datestyle intervalstyle client_encoding \
+    client_min_messages extra_float_digits default_transaction_isolation default_transaction_read_only \
+    synchronous_commit work_mem jit plan_cache_mode";
+
+/// Adds what the string leaves to a service file or to the environment.
+pub fn fill_gaps(parts: &mut Parts, origin: Origin, context: &Context) -> Result<(), String> {
+    service::fill_gaps(parts, context)?;
+    let variables: &[_] = match origin {
+        Origin::Exporter => &EXPORTER_VARIABLES,
+        Origin::Flag => &[("password", "PGPASSWORD")],
+        Origin::Yaml | Origin::DbHub => &[],
+    };
+    for (key, variable) in variables {
+        if let Some(value) = context.variable(variable) {
+            parts.push_fallback(key, value, variable);
+        }
+    }
+    Ok(())
+}
+
+pub fn resolve(parts: &mut Parts, origin: Origin, context: &Context) -> (Vec<Endpoint>, Option<Duration>) {
+    parts.allow_only(&["replication"], &["false", "off", "no", "0"], "remove it");
+    parts.allow_only(&["requirepeer"], &[], "remove it");
+    let tls = tls::resolve(parts, origin, context);
+    let options = routing_options(parts);
+    let user = parts.user(&["user"]);
+    let (kind, database) = database(parts, origin, &user);
+    let fallback_name = parts.take(&["fallback_application_name"]);
+    let passfile = parts.take(&["passfile"]).map(|path| context.path(&path));
+    let shared = Endpoint {
+        database: Some(database),
+        application_name: parts.take(&["application_name"]).or(fallback_name),
+        options,
+        passfile: passfile
+            .or_else(|| context.variable("PGPASSFILE").map(PathBuf::from))
+            .or_else(|| context.in_home(".pgpass")),
+        tls,
+        ..Endpoint::new(kind, Host::Tcp(String::new()), 0, user)
+    };
+    let endpoints = endpoints(parts, origin, &shared).map_err(|predicate| parts.fault(predicate));
+    let timeout = parts.timeout(&["connect_timeout"]).max(parts.timeout(&["loginTimeout"]));
+    (endpoints.unwrap_or_default(), timeout)
+}
+
+fn database(parts: &mut Parts, origin: Origin, user: &str) -> (Kind, String) {
+    match (parts.take(&["dbname", "database"]), parts.kind) {
+        (database, _) if origin == Origin::Exporter => {
+            (Kind::PgBouncer, database.unwrap_or_else(|| CONSOLE_DATABASE.to_owned()))
+        }
+        (database, Kind::PgBouncer) => {
+            if database.is_some_and(|database| database != CONSOLE_DATABASE) {
+                parts.fault(
+                    "names a database, but pgbouncer:// is the console; remove it, or use postgres://",
+                );
+            }
+            (Kind::PgBouncer, CONSOLE_DATABASE.to_owned())
+        }
+        (database, _) => {
+            let database = database.unwrap_or_else(|| user.to_owned());
+            (if database == CONSOLE_DATABASE { Kind::PgBouncer } else { Kind::Postgres }, database)
+        }
+    }
+}
+
+/// `shared` at each host.
+fn endpoints(parts: &mut Parts, origin: Origin, shared: &Endpoint) -> Result<Vec<Endpoint>, String> {
+    let addresses = parts.take(&["hostaddr"]);
+    let hosts = parts.take(&["host"]).or(addresses.clone());
+    let hosts = hosts.or((origin == Origin::Exporter).then(|| "localhost".to_owned()));
+    let default_port = if parts.kind == Kind::PgBouncer { 6432 } else { 5432 };
+    let places = address::with_ports(parts, hosts.as_deref().unwrap_or_default(), default_port);
+    if hosts.is_none() {
+        return Err("names no host; add one, or ?host=/FOLDER for a Unix socket".to_owned());
+    }
+    let addresses: Vec<IpAddr> = (addresses.iter().flat_map(|list| list.split(',')))
+        .map(|text| text.trim().parse().ok())
+        .collect::<Option<_>>()
+        .filter(|list: &Vec<_>| list.is_empty() || list.len() == places.len())
+        .ok_or("has a `hostaddr` that must be one IP address for each host")?;
+
+    let endpoint = |(index, (host, port)): (usize, (&str, u16))| {
+        let address = addresses.get(index).copied();
+        if !host.starts_with('/') || address.is_some() {
+            return Ok(Endpoint { host: address::tcp_host(host)?, port, address, ..shared.clone() });
+        }
+        if shared.tls.channel_binding == ChannelBinding::Require {
+            return Err(
+                "has channel_binding=require on a Unix socket, which has no TLS; remove it".to_owned()
+            );
+        }
+        let path = PathBuf::from(host);
+        let is_socket = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".s.PGSQL."));
+        let host = Host::Path(if is_socket { path } else { path.join(format!(".s.PGSQL.{port}")) });
+        // libpq has no TLS on a Unix socket, whatever the mode.
+        Ok(Endpoint { host, port, tls: Tls { mode: TlsMode::Disable, ..Tls::default() }, ..shared.clone() })
+    };
+    places.into_iter().enumerate().map(endpoint).collect()
+}
+
+/// The words of `options` that are sent. With an application's settings in it, it is left to be passed over.
+fn routing_options(parts: &mut Parts) -> Option<String> {
+    // A space with a backslash before it is part of a value.
+    let options = parts.peek(&["options"])?.replace("\\ ", "_");
+    let words = options.split_ascii_whitespace().filter(|word| *word != "-c");
+    let (routes, settings): (Vec<_>, Vec<_>) =
+        words.partition(|word| ROUTES.iter().any(|route| word.starts_with(route)));
+    let is_harmless = |word: &&str| {
+        let setting = word.strip_prefix("-c").or(word.strip_prefix("--")).unwrap_or(word);
+        let name = setting.split('=').next().unwrap_or_default();
+        APPLICATION_SETTINGS.split_ascii_whitespace().any(|known| same(known, name))
+    };
+    let is_refused = !settings.iter().all(is_harmless);
+    if is_refused {
+        parts.cannot_honour(&["options"], "remove it, and use ALTER ROLE ... SET");
+    }
+    if is_refused || settings.is_empty() {
+        parts.take(&["options"]);
+    }
+    (!routes.is_empty()).then(|| routes.join(" "))
+}

@@ -1,0 +1,46 @@
+//! go-sql-driver's `user:password@tcp(host:port)/database?key=value`. Its password has no escapes.
+
+use super::encoding::{self, decode, decode_form};
+use crate::config::dsn::address;
+use crate::config::dsn::parts::{Driver, Parts};
+use crate::model::Kind;
+
+const OPENINGS: [&str; 5] = ["tcp(", "tcp4(", "tcp6(", "unix(", "("];
+
+/// `None` when the text is not of this syntax.
+pub fn split(text: &str) -> Option<Result<Parts, String>> {
+    let has_network = |rest: &str| OPENINGS.iter().any(|opening| rest.starts_with(opening));
+    let mut logins = text.rmatch_indices('@').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let (login, rest) = (logins.clone().find(|(_, rest)| has_network(rest)))
+        .or_else(|| logins.find(|(_, rest)| rest.starts_with('/')))
+        .or_else(|| has_network(text).then_some(("", text)))?;
+    Some(read(login, rest))
+}
+
+fn read(login: &str, rest: &str) -> Result<Parts, String> {
+    let mut parts = Parts::new(Kind::MySql, Driver::Go);
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    parts.push_unless_empty("user", user.to_owned());
+    parts.push_unless_empty("password", password.to_owned());
+    let (network, address, rest) = match rest.split_once('(').filter(|_| !rest.starts_with('/')) {
+        None => ("tcp", "", rest),
+        Some((network, rest)) => {
+            let (address, rest) = (rest.split_once(")/").or_else(|| Some((rest.strip_suffix(')')?, ""))))
+                .ok_or("has an address that doesn't end in `)/`; write user@tcp(host:3306)/database")?;
+            (network, address, rest)
+        }
+    };
+    // An empty address, or host, is the driver's default.
+    match (network, address) {
+        ("unix", "") => parts.push("socket", "/tmp/mysql.sock".to_owned()),
+        ("unix", path) => parts.push("socket", path.to_owned()),
+        (_, port) if port.is_empty() || port.starts_with(':') => {
+            address::push_list(&mut parts, &format!("127.0.0.1{port}"), decode)?;
+        }
+        _ => address::push_list(&mut parts, address, |text| Ok(text.to_owned()))?,
+    }
+    let (database, query) = rest.split_once('?').unwrap_or((rest, ""));
+    parts.push_unless_empty("database", decode(database.trim_start_matches('/'))?);
+    encoding::pairs(query).try_for_each(|pair| encoding::push_pair(&mut parts, pair, &decode_form))?;
+    Ok(parts)
+}

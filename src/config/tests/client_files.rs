@@ -1,0 +1,215 @@
+//! The files and variables of libpq and of the `mysql` client, which fill a DSN's gaps.
+
+use std::sync::Arc;
+
+use super::dsn::parse;
+use super::*;
+use crate::config::{Host, TlsMode};
+
+/// A home folder with files, and an environment.
+struct Home {
+    folder: tempfile::TempDir,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Home {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, content).unwrap();
+        }
+        let path = folder.path().display().to_string();
+        Self { variables: vec![("PGSYSCONFDIR", format!("{path}/etc")), ("HOME", path)], folder }
+    }
+
+    fn set(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.push((name, value.to_owned()));
+        self
+    }
+
+    /// Loads these `--target`s, and `c.yaml` and `my.cnf` if they exist.
+    fn load(&self, targets: &[&str]) -> Result<Vec<Arc<TargetConfig>>, String> {
+        let existing = |name| Some(self.folder.path().join(name)).filter(|path| path.exists());
+        let inputs =
+            Inputs { file: existing("c.yaml"), my_cnf: existing("my.cnf"), ..flags::flags(targets, &[]) };
+        let environment = |name: &str| {
+            self.variables
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|it| it.1.clone())
+                .ok_or(VarError::NotPresent)
+        };
+        let loaded = load_in(&inputs, &environment).map_err(|error| error.to_string());
+        loaded
+            .map(|config| config.targets)
+            .inspect_err(|message| assert!(!message.contains(MARK), "{message}"))
+    }
+}
+
+/// `user:password@host:port`
+fn login(target: &TargetConfig) -> String {
+    let (endpoint, password) = (&target.endpoint, exposed(&target.password).unwrap_or("-"));
+    format!("{}:{password}@{}:{}", endpoint.user, endpoint.host, endpoint.port)
+}
+
+fn logins(targets: Result<Vec<Arc<TargetConfig>>, String>) -> Vec<String> {
+    targets.unwrap().iter().map(|target| login(target)).collect()
+}
+
+#[test]
+fn pgpassword_serves_only_a_postgres_flag_with_no_password() {
+    let home =
+        Home::with(&[("c.yaml", "targets: [{name: f, dsn: 'postgres://u@file'}]")]).set("PGPASSWORD", "env");
+    assert_eq!(
+        logins(home.load(&["postgres://u@a", "pgbouncer://u@b", "postgres://u:own@c", "mysql://u@d"])),
+        ["u:env@a:5432", "u:env@b:6432", "u:own@c:5432", "u:-@d:3306", "u:-@file:5432"]
+    );
+}
+
+#[test]
+fn the_password_file_is_the_dsns_or_the_variables_or_the_homes() {
+    let passfile = |home: &Home, dsn| home.load(&[dsn]).unwrap()[0].endpoint.passfile.clone();
+    let home = Home::with(&[]);
+    assert_eq!(passfile(&home, "postgres://u@h"), Some(home.folder.path().join(".pgpass")));
+    assert_eq!(passfile(&home, "mysql://u@h"), None);
+    let home = home.set("PGPASSFILE", "/a");
+    assert_eq!(passfile(&home, "pgbouncer://u@h"), Some("/a".into()));
+    assert_eq!(passfile(&home, "host=h user=u passfile=/b"), Some("/b".into()));
+}
+
+const SERVICES: &str =
+    "# ours\n[shop]\nhost=db\nport=1\nuser=ada\npassword=a #b\nport=2\n[broken]\npassword hunter2\n";
+
+#[test]
+fn a_service_fills_what_the_string_leaves_out() {
+    let system = "[shop]\nhost=other\n[blog]\nhost=a,b\nuser=bob\nsslmode=verify-full";
+    let yaml = "targets: [{name: f, dsn: service=shop, password: key}]";
+    let home =
+        Home::with(&[(".pg_service.conf", SERVICES), ("etc/pg_service.conf", system), ("c.yaml", yaml)]);
+    let home = home.set("PGPASSWORD", "env");
+    let targets = home.load(&["service=shop", "postgres://eve@:3/?service=shop", "service=blog"]);
+    assert_eq!(targets.as_ref().unwrap()[2].endpoint.tls.mode, TlsMode::VerifyFull);
+    assert_eq!(
+        logins(targets),
+        ["ada:a #b@db:1", "eve:a #b@db:3", "bob:env@a:5432", "bob:env@b:5432", "ada:key@db:1"]
+    );
+
+    let quoted = SERVICES.replace("=1", "=\"1\"").replace("=ada", "='ada'").replace('\n', "\r");
+    assert_eq!(
+        logins(Home::with(&[(".pg_service.conf", &quoted)]).load(&["service=shop"])),
+        ["ada:a #b@db:1"]
+    );
+    let saved = format!("\u{feff}{}", SERVICES.replace('=', " = ").replace('\n', " \r\n\r\n\t"));
+    assert_eq!(
+        logins(Home::with(&[(".pg_service.conf", &saved)]).load(&["service=shop"])),
+        ["ada:a #b@db:1"]
+    );
+}
+
+#[test]
+fn a_service_that_cannot_be_used_names_its_file() {
+    let home = Home::with(&[(".pg_service.conf", &format!("{SERVICES}[odd]\nhost=h\nuser=u\nsslcrl=a"))]);
+    refused(home.load(&["service=blog"]), &["not in", ".pg_service.conf or", "etc/pg_service.conf"]);
+    refused(home.load(&["service=broken"]), &[".pg_service.conf: line 9", "key=value"]);
+    refused(home.load(&["service=odd"]), &["`sslcrl` from the service file"]);
+    refused(home.set("PGSERVICEFILE", "/no/such").load(&["service=shop"]), &["/no/such: can't be read"]);
+}
+
+#[test]
+fn pgjdbc_trusts_its_default_ca_file() {
+    let home = Home::with(&[(".postgresql/root.crt", "")]);
+    let targets = home.load(&["jdbc:postgresql://h/d?user=u&ssl=true"]).unwrap();
+    assert_eq!(targets[0].endpoint.tls.ca, Some(home.folder.path().join(".postgresql/root.crt")));
+    assert_eq!(parse("jdbc:postgresql://h/d?user=u&ssl=true").unwrap().endpoint.tls.ca, None);
+}
+
+const OPTIONS: &str =
+    "[mysqld]\nuser=mysql\n[client]\nuser=ada\npassword=first\npassword=\"a#b\"\nhost=db\nport=1\n";
+
+fn options(text: &str, targets: &[&str]) -> Result<Vec<Arc<TargetConfig>>, String> {
+    Home::with(&[("my.cnf", text)]).load(targets)
+}
+
+#[test]
+fn an_option_file_is_a_target_or_fills_those_of_mysql() {
+    assert_eq!(logins(options(OPTIONS, &[])), ["ada:a#b@db:1"]);
+    assert_eq!(
+        logins(options(
+            OPTIONS,
+            &["mysql://other:2", "mariadb://eve@h", "mysql://ada:own@i", "postgres://u@p"]
+        )),
+        ["ada:a#b@other:2", "eve:-@h:1", "ada:own@i:1", "u:-@p:5432"]
+    );
+    let yaml = "targets: [{name: a, dsn: 'mysql://a'}, {name: b, dsn: 'mysql://b', password: key}]";
+    assert_eq!(
+        logins(Home::with(&[("my.cnf", OPTIONS), ("c.yaml", yaml)]).load(&[])),
+        ["ada:a#b@a:1", "ada:key@b:1"]
+    );
+}
+
+#[test]
+fn an_option_file_reads_the_same_however_it_was_typed() {
+    for variant in [
+        format!("\u{feff}{}", OPTIONS.replace('\n', "\r\n")),
+        OPTIONS.replace('\n', "\r"),
+        OPTIONS.replace('=', " = ").replace('\n', "  # note\n\n; note\n\t"),
+        OPTIONS.replace('"', "'").replace("client", "CLIENT").replace("port=1", "Port='1'"),
+        format!(
+            "{OPTIONS}default_character_set=utf8\nloose-unheard-of\nskip-auto-rehash\npassword\n[mysqldump]\nquick"
+        ),
+    ] {
+        assert_eq!(logins(options(&variant, &[])), ["ada:a#b@db:1"], "{variant}");
+    }
+    assert_eq!(
+        logins(options("[client]\nuser=u\npassword=a\\sb\\\\c\\d\"", &[])),
+        ["u:a b\\c\\d\"@localhost:3306"]
+    );
+    let files = [
+        ("my.cnf", "!include a.txt\n!includedir d"),
+        ("a.txt", OPTIONS),
+        ("d/b.cnf", "[client]\nport=2"),
+        ("d/c.bak", "?"),
+    ];
+    assert_eq!(logins(Home::with(&files).load(&[])), ["ada:a#b@db:2"]);
+}
+
+#[test]
+fn an_option_files_socket_and_tls_apply_as_in_the_clients() {
+    let endpoint = |more: &str, targets| {
+        options(&format!("[client]\nuser=u\n{more}"), targets).unwrap()[0].endpoint.clone()
+    };
+    let both = "socket=/run/my.sock\nssl-ca=/ca";
+    assert_eq!(endpoint(both, &[]).host, Host::Path("/run/my.sock".into()));
+    let remote = endpoint(both, &["u@tcp(db)/"]);
+    assert_eq!((remote.host, remote.tls.mode), (Host::Tcp("db".into()), TlsMode::VerifyFull));
+    for (more, mode) in [
+        ("ssl-ca=/ca\nssl-mode=VERIFY_CA", TlsMode::VerifyCa),
+        ("ssl", TlsMode::Require),
+        ("ssl\nssl-verify-server-cert", TlsMode::VerifyFull),
+        ("skip-ssl", TlsMode::Disable),
+        ("ssl-ca=/ca\nssl-skip-verfication=true", TlsMode::Require),
+    ] {
+        assert_eq!(endpoint(more, &[]).tls.mode, mode, "{more}");
+    }
+}
+
+#[test]
+fn an_option_file_that_cannot_be_meant_names_the_cause() {
+    for (text, words) in [
+        ("[client]\npassword=hunter2#x", &["my.cnf: line 2", "in quotes"][..]),
+        ("[client]\npassword='hunter2", &["line 2", "not closed"]),
+        ("[client]\npassword hunter2", &["line 2", "option=value"]),
+        ("password=hunter2", &["line 1", "[client] above it"]),
+        ("[mysqld]\nport=1", &["no options under [client]"]),
+        ("[client]\npassword=hunter2", &["--config.my-cnf", "no `user`"]),
+        (
+            "[client]\nuser=u\nloose-ssl-crl=a\npasword=hunter2",
+            &["`ssl-crl` from the option file", "`password`?"],
+        ),
+        ("!include my.cnf", &["look for a loop"]),
+    ] {
+        refused(options(text, &[]), words);
+    }
+}
