@@ -2,7 +2,7 @@
 
 use tiberius::error::{Error, IoErrorKind, TokenError};
 
-use crate::config::Endpoint;
+use crate::config::{Endpoint, TlsMode};
 use crate::model::{Failure, Reason};
 use crate::source::dial;
 
@@ -18,8 +18,12 @@ pub fn is_denied(error: &Error) -> bool {
 
 /// An error between the first packet and the end of the login.
 pub fn of_login(error: Error, endpoint: &Endpoint) -> Failure {
-    const NO_HANDSHAKE: &str =
-        "the server must offer TLS 1.2 or later; Encrypt=strict needs SQL Server 2022 or Azure SQL";
+    const NO_HANDSHAKE: &str = "the server must offer TLS 1.2 or later with ECDHE and AES-GCM; Encrypt=strict needs SQL Server 2022 or Azure SQL";
+    const OLD_WINDOWS: &str = "Windows Server 2012 R2 and older share no cipher suite with poolscope: \
+        upgrade Windows, or on a trusted network set Encrypt=disable, which exposes the password";
+    let no_handshake = format!("{NO_HANDSHAKE}. {OLD_WINDOWS}");
+    // A server may end such a handshake with a reset, which doesn't tell how far the login got.
+    let may_be_tls = endpoint.tls.mode != TlsMode::Disable;
     match error {
         Error::Server(error) if endpoint.access_token && error.code() == 18456 => Failure::new(
             Reason::Auth,
@@ -48,16 +52,16 @@ pub fn of_login(error: Error, endpoint: &Endpoint) -> Failure {
         Error::Io {
             kind: IoErrorKind::InvalidData | IoErrorKind::InvalidInput | IoErrorKind::NotFound,
             message,
-        } => Failure::new(Reason::Tls, format!("TLS failed: {message}"), NO_HANDSHAKE),
+        } => Failure::new(Reason::Tls, format!("TLS failed: {message}"), no_handshake),
         Error::Io { message, .. } if endpoint.tls.strict || message.contains("tls handshake") => {
-            Failure::new(Reason::Tls, format!("TLS failed: {message}"), NO_HANDSHAKE)
+            Failure::new(Reason::Tls, format!("TLS failed: {message}"), no_handshake)
         }
-        error => Failure::new(
-            Reason::Connect,
-            format!("the login broke off: {}", detail(&error)),
-            "check that this port is a SQL Server's; a full server, or one that demands \
-             Encrypt=strict, also hangs up, and says so in its error log",
-        ),
+        error => {
+            let hint = "check that this port is a SQL Server's; a full server, or one that demands \
+                        Encrypt=strict, also hangs up, and says so in its error log";
+            let hint = if may_be_tls { format!("{hint}. {OLD_WINDOWS}") } else { hint.to_owned() };
+            Failure::new(Reason::Connect, format!("the login broke off: {}", detail(&error)), hint)
+        }
     }
 }
 

@@ -26,6 +26,40 @@ fn a_url_logs_in_and_the_connection_is_kept() {
 }
 
 #[test]
+fn azures_jdbc_string_logs_in_under_its_wildcard_name() {
+    let ca = Ca::new("good");
+    let servers = ["*.sql.example", "other.example"]
+        .map(|name| StandIn::start("127.0.0.1", &ca.issue(&[name]), replies()));
+    let jdbc = |name: &str, server: &StandIn| {
+        let mut target = target(name, server, "");
+        target["dsn"] = json!(format!(
+            "jdbc:sqlserver://{};database=shop;user=monitor;password={{{PASSWORD}}};encrypt=true;\
+             trustServerCertificate=false;hostNameInCertificate=*.sql.example;Certificate={}",
+            server.address,
+            ca.path.display()
+        ));
+        target
+    };
+    let daemon = watch(&[jdbc("azure", &servers[0]), jdbc("other", &servers[1])]);
+    daemon.wait_for(&up("azure"), 1.0);
+    assert_eq!(servers[0].script().logins[0].0.database, "shop");
+    assert_down(&daemon, "other", "tls", &["other.example"]);
+}
+
+#[test]
+fn a_server_that_shares_no_cipher_suite_gets_the_hint_for_old_windows() {
+    let ca = Ca::new("any");
+    let servers = [false, true].map(|resets| {
+        let server = stand_in(&ca);
+        server.script().encryption = Encryption::NoSharedCipher { resets };
+        server
+    });
+    let daemon = watch(&[target("closed", &servers[0], TRUST), target("reset", &servers[1], TRUST)]);
+    assert_down(&daemon, "closed", "tls", &["Windows Server 2012 R2"]);
+    assert_down(&daemon, "reset", "connect", &["Windows Server 2012 R2"]);
+}
+
+#[test]
 fn a_refused_login_has_its_reason_and_cure() {
     let ca = Ca::new("any");
     let refusals = [

@@ -59,6 +59,10 @@ pub enum Encryption {
     Forced,
     /// TDS 8.0: TLS comes first.
     Strict,
+    /// It offers TLS, and hangs up on the client's hello.
+    NoSharedCipher {
+        resets: bool,
+    },
 }
 
 /// What was encrypted on one connection.
@@ -156,6 +160,12 @@ impl Session {
         if answer == wire::ENCRYPT_NOT_SUP {
             let login = wire::receive(&mut socket)?.1;
             return self.converse(socket, &login, Covered::Nothing);
+        }
+        match encryption {
+            // Closing a socket with unread bytes resets it.
+            Encryption::NoSharedCipher { resets: true } => return socket.peek(&mut first).map(drop),
+            Encryption::NoSharedCipher { resets: false } => return wire::receive(&mut socket).map(drop),
+            _ => {}
         }
         let mut stream = StreamOwned::new(self.handshake(&mut socket)?, socket);
         let login = wire::receive(&mut stream)?.1;
