@@ -6,6 +6,9 @@
 # the gap neither resolves an alert nor restarts its `for`. Keep each plain look-back shorter
 # than its rule's `for`, or one high sample before an outage is enough to fire.
 #
+# Links begin with the daemon's --web.external-url, which the templates read from poolscope_target_page_info.
+# `runbook` is the same text as `runbook_url`, which is the name that Grafana knows.
+#
 # Series are matched with `ignoring`, so any job, instance and extra labels pass through.
 groups:
   - name: poolscope-waiting
@@ -27,12 +30,29 @@ groups:
           severity: warning
         annotations:
           summary: 'Clients waiting for pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }}: {{ $value }}'
-          # Not a label, which would make a new alert of each new cause.
+          # Not a label, which would make a new alert of each new cause. An alert outlasts its incident, and a
+          # resolved notice repeats the last annotations. So this falls back to the causes of the last 2 minutes,
+          # and while the pool can't be read, of the last 12.
           cause: &cause >-
-            {{ range $i, $found := printf "poolscope_pool_wait_cause{job=%q,instance=%q,target=%q,database=%q,user=%q} == 1"
-            $labels.job $labels.instance $labels.target $labels.database $labels.user | query | sortByLabel "cause"
-            }}{{ if $i }}, {{ end }}{{ $found.Labels.cause }}{{ else }}unknown{{ end }}
-          runbook: docs/runbook.md#poolscopeclientswaiting
+            {{ $where := printf "job=%q,instance=%q,target=%q,database=%q,user=%q"
+            $labels.job $labels.instance $labels.target $labels.database $labels.user }}
+            {{- range $i, $found := printf `poolscope_pool_wait_cause{%[1]s,cause!="unknown"}
+            or on () last_over_time(poolscope_pool_wait_cause{%[1]s,cause!="unknown"}[2m])
+            or on () (last_over_time(poolscope_pool_wait_cause{%[1]s,cause!="unknown"}[12m]) unless on () poolscope_pool_clients{%[1]s})`
+            $where | query | sortByLabel "cause" }}{{ if $i }}, {{ end }}{{ $found.Labels.cause }}{{ else }}unknown{{ end }}
+          # `at` is when the alert became pending, so the link stays the same.
+          incident_url: >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+            or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+            $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+            /incidents?connection={{ $labels.target | urlquery -}}
+            &database={{ $labels.database | urlquery }}&user={{ $labels.user | urlquery -}}
+            &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeClientsWaiting",job=%q,instance=%q,target=%q,database=%q,user=%q} or on () vector(time())`
+            $labels.job $labels.instance $labels.target $labels.database $labels.user | query | first | value | printf "%.0f" }}
+          runbook_url: &clientswaiting >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeclientswaiting
+          runbook: *clientswaiting
 
       # No `for`: the value is a duration already, and PgBouncer drops a waiter at 120 s.
       - alert: PoolscopeLongWait
@@ -58,7 +78,19 @@ groups:
         annotations:
           summary: 'A client has waited {{ $value | humanizeDuration }} for pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }}'
           cause: *cause
-          runbook: docs/runbook.md#poolscopelongwait
+          # The wait began at least 15 s before the alert, and may be over by then.
+          incident_url: >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+            or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+            $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+            /incidents?connection={{ $labels.target | urlquery -}}
+            &database={{ $labels.database | urlquery }}&user={{ $labels.user | urlquery -}}
+            &at={{ printf `(ALERTS_FOR_STATE{alertname="PoolscopeLongWait",job=%q,instance=%q,target=%q,database=%q,user=%q} or on () vector(time())) - 15`
+            $labels.job $labels.instance $labels.target $labels.database $labels.user | query | first | value | printf "%.0f" }}
+          runbook_url: &longwait >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelongwait
+          runbook: *longwait
 
       # The `for` outlasts the window, so one queue is never enough.
       - alert: PoolscopeRepeatedQueues
@@ -72,7 +104,70 @@ groups:
           severity: warning
         annotations:
           summary: 'Pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }} has a queue {{ $value | humanizePercentage }} of the time'
-          runbook: docs/runbook.md#poolscoperepeatedqueues
+          incident_url: >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+            or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+            $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+            /incidents?connection={{ $labels.target | urlquery -}}
+            &database={{ $labels.database | urlquery }}&user={{ $labels.user | urlquery }}
+          runbook_url: &repeatedqueues >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscoperepeatedqueues
+          runbook: *repeatedqueues
+
+      # The database's own incidents. One that a pool suffers from is the pool's, and fires the rules above.
+      # Its series is never 0, so a look-back would revive an incident that ended before an outage. The
+      # alert is held through failed polls and scrapes only if it was already firing.
+      - alert: PoolscopeDatabaseStalled
+        expr: |
+          max without (cause) (poolscope_db_wait_cause)
+          or (
+            max without (cause) (last_over_time(poolscope_db_wait_cause[10m]))
+            and on (job, instance, target) ALERTS{alertname="PoolscopeDatabaseStalled", alertstate="firing"}
+            and on (job, instance, target) (poolscope_up == 0 or (last_over_time(poolscope_up[10m]) and on (job, instance) up == 0))
+          )
+        for: 15s
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Connections are stalled on {{ $labels.target }}'
+          cause: >-
+            {{ $where := printf "job=%q,instance=%q,target=%q" $labels.job $labels.instance $labels.target }}
+            {{- range $i, $found := printf `poolscope_db_wait_cause{%[1]s,cause!="unknown"}
+            or on () last_over_time(poolscope_db_wait_cause{%[1]s,cause!="unknown"}[2m])
+            or on () (last_over_time(poolscope_db_wait_cause{%[1]s,cause!="unknown"}[12m]) unless on () poolscope_db_connections{%[1]s})`
+            $where | query | sortByLabel "cause" }}{{ if $i }}, {{ end }}{{ $found.Labels.cause }}{{ else }}unknown{{ end }}
+          incident_url: >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+            or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+            $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+            /incidents?connection={{ $labels.target | urlquery -}}
+            &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeDatabaseStalled",job=%q,instance=%q,target=%q} or on () vector(time())`
+            $labels.job $labels.instance $labels.target | query | first | value | printf "%.0f" }}
+          runbook_url: &databasestalled >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopedatabasestalled
+          runbook: *databasestalled
+
+      # A client that is refused never waits, so no other rule sees it.
+      - alert: PoolscopeClientsRefused
+        expr: max without (cause, database, user) (last_over_time(poolscope_pool_wait_cause{cause="client_limit"}[45s]))
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.target }} refuses new clients'
+          incident_url: >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+            or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+            $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+            /incidents?connection={{ $labels.target | urlquery -}}
+            &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeClientsRefused",job=%q,instance=%q,target=%q} or on () vector(time())`
+            $labels.job $labels.instance $labels.target | query | first | value | printf "%.0f" }}
+          runbook_url: &clientsrefused >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeclientsrefused
+          runbook: *clientsrefused
 
   - name: poolscope-poolers
     rules:
@@ -87,7 +182,10 @@ groups:
           severity: info
         annotations:
           summary: 'Pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }} uses {{ $value | humanizePercentage }} of its size'
-          runbook: docs/runbook.md#poolscopepoolnearsize
+          runbook_url: &poolnearsize >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolnearsize
+          runbook: *poolnearsize
 
       - alert: PoolscopeClientsNearLimit
         expr: last_over_time(poolscope_pooler_clients[4m]) / last_over_time(poolscope_pooler_max_clients[4m]) > 0.8
@@ -96,7 +194,10 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.target }} has {{ $value | humanizePercentage }} of max_client_conn in use'
-          runbook: docs/runbook.md#poolscopeclientsnearlimit
+          runbook_url: &clientsnearlimit >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeclientsnearlimit
+          runbook: *clientsnearlimit
 
       - alert: PoolscopeDatabasePaused
         expr: last_over_time(poolscope_pooler_database_paused[4m]) == 1
@@ -105,7 +206,10 @@ groups:
           severity: warning
         annotations:
           summary: 'Database {{ $labels.database }} is paused on {{ $labels.target }}'
-          runbook: docs/runbook.md#poolscopedatabasepaused
+          runbook_url: &databasepaused >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopedatabasepaused
+          runbook: *databasepaused
 
       - alert: PoolscopePoolerCpuHigh
         expr: rate(poolscope_pooler_process_cpu_seconds_total[5m]) > 0.8
@@ -114,7 +218,10 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.target }} uses {{ $value | humanizePercentage }} of its one core'
-          runbook: docs/runbook.md#poolscopepoolercpuhigh
+          runbook_url: &poolercpuhigh >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolercpuhigh
+          runbook: *poolercpuhigh
 
       - alert: PoolscopePoolerDescriptorsNearLimit
         expr: |
@@ -124,7 +231,10 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.target }} has {{ $value | humanizePercentage }} of its file descriptors open'
-          runbook: docs/runbook.md#poolscopepoolerdescriptorsnearlimit
+          runbook_url: &poolerdescriptorsnearlimit >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolerdescriptorsnearlimit
+          runbook: *poolerdescriptorsnearlimit
 
   - name: poolscope-databases
     rules:
@@ -140,7 +250,10 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.target }} has {{ $value | humanizePercentage }} of the connections that applications may open'
-          runbook: docs/runbook.md#poolscopedatabasenearceiling
+          runbook_url: &databasenearceiling >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopedatabasenearceiling
+          runbook: *databasenearceiling
 
       - alert: PoolscopePoolersExceedCeiling
         expr: |
@@ -153,7 +266,10 @@ groups:
           severity: warning
         annotations:
           summary: 'The poolers of {{ $labels.target }} may open {{ $value }} connections, more than it accepts'
-          runbook: docs/runbook.md#poolscopepoolersexceedceiling
+          runbook_url: &poolersexceedceiling >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolersexceedceiling
+          runbook: *poolersexceedceiling
 
       - alert: PoolscopeLongIdleTransaction
         expr: last_over_time(poolscope_db_longest_idle_in_transaction_seconds[4m]) > 300
@@ -161,7 +277,10 @@ groups:
           severity: warning
         annotations:
           summary: 'A transaction on {{ $labels.target }} has been idle for {{ $value | humanizeDuration }}'
-          runbook: docs/runbook.md#poolscopelongidletransaction
+          runbook_url: &longidletransaction >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelongidletransaction
+          runbook: *longidletransaction
 
       - alert: PoolscopeLongQuery
         expr: last_over_time(poolscope_db_longest_active_query_seconds[4m]) > 600
@@ -169,7 +288,10 @@ groups:
           severity: warning
         annotations:
           summary: 'A statement on {{ $labels.target }} has run for {{ $value | humanizeDuration }}'
-          runbook: docs/runbook.md#poolscopelongquery
+          runbook_url: &longquery >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelongquery
+          runbook: *longquery
 
       - alert: PoolscopeLockWaits
         expr: last_over_time(poolscope_db_blocked_connections[4m]) > 0
@@ -178,7 +300,17 @@ groups:
           severity: warning
         annotations:
           summary: 'Connections waiting for a lock on {{ $labels.target }}: {{ $value }}'
-          runbook: docs/runbook.md#poolscopelockwaits
+          incident_url: >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+            or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+            $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+            /incidents?connection={{ $labels.target | urlquery -}}
+            &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeLockWaits",job=%q,instance=%q,target=%q} or on () vector(time())`
+            $labels.job $labels.instance $labels.target | query | first | value | printf "%.0f" }}
+          runbook_url: &lockwaits >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelockwaits
+          runbook: *lockwaits
 
   - name: poolscope-health
     interval: 15s
@@ -195,7 +327,10 @@ groups:
             {{ with printf "topk(1, increase(poolscope_poll_errors_total{job=%q,instance=%q,target=%q}[5m]) > 0)"
             $labels.job $labels.instance $labels.target | query
             }}{{ . | first | label "reason" }}{{ else }}unknown{{ end }}
-          runbook: docs/runbook.md#poolscopetargetdown
+          runbook_url: &targetdown >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopetargetdown
+          runbook: *targetdown
 
       # Measured from when the next poll was due, so a cron target is fresh between its runs.
       - alert: PoolscopeTargetStale
@@ -205,7 +340,10 @@ groups:
           severity: warning
         annotations:
           summary: 'The poll of {{ $labels.target }} is {{ $value | humanizeDuration }} overdue'
-          runbook: docs/runbook.md#poolscopetargetstale
+          runbook_url: &targetstale >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopetargetstale
+          runbook: *targetstale
 
       - alert: PoolscopeTargetDegraded
         expr: last_over_time(poolscope_degraded[4m]) == 1
@@ -214,7 +352,10 @@ groups:
           severity: warning
         annotations:
           summary: 'Section {{ $labels.section }} of {{ $labels.target }} can''t be read'
-          runbook: docs/runbook.md#poolscopetargetdegraded
+          runbook_url: &targetdegraded >-
+            {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopetargetdegraded
+          runbook: *targetdegraded
 
       - alert: PoolscopeReloadFailed
         expr: poolscope_config_last_reload_successful == 0
@@ -223,7 +364,32 @@ groups:
           severity: warning
         annotations:
           summary: 'poolscope at {{ $labels.instance }} refused its new config and runs on the old one'
-          runbook: docs/runbook.md#poolscopereloadfailed
+          runbook_url: &reloadfailed >-
+            {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopereloadfailed
+          runbook: *reloadfailed
+
+      - alert: PoolscopeStorageFailing
+        expr: increase(poolscope_storage_errors_total[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: 'poolscope at {{ $labels.instance }} can''t write its history, so a restart would lose the newest incidents'
+          runbook_url: &storagefailing >-
+            {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopestoragefailing
+          runbook: *storagefailing
+
+      - alert: PoolscopeLogLinesDropped
+        expr: increase(poolscope_log_lines_dropped_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: 'poolscope at {{ $labels.instance }} drops log lines, because they are not read fast enough'
+          runbook_url: &loglinesdropped >-
+            {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeloglinesdropped
+          runbook: *loglinesdropped
 
       # The daemon is known by its own series, whatever its job is called.
       - alert: PoolscopeNotScraped
@@ -235,4 +401,7 @@ groups:
           severity: critical
         annotations:
           summary: 'Prometheus gets nothing from poolscope{{ with $labels.instance }} at {{ . }}{{ end }}, so its other alerts are blind'
-          runbook: docs/runbook.md#poolscopenotscraped
+          runbook_url: &notscraped >-
+            {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+            | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopenotscraped
+          runbook: *notscraped

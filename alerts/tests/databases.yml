@@ -23,10 +23,12 @@ tests:
             exp_annotations:
               summary: pg has 81% of the connections that applications may open
               runbook: docs/runbook.md#poolscopedatabasenearceiling
+              runbook_url: docs/runbook.md#poolscopedatabasenearceiling
           - exp_labels: {severity: warning, target: my}
             exp_annotations:
               summary: my has 90% of the connections that applications may open
               runbook: docs/runbook.md#poolscopedatabasenearceiling
+              runbook_url: docs/runbook.md#poolscopedatabasenearceiling
 
   - name: poolers that may open more than the database accepts
     interval: 1m
@@ -47,10 +49,12 @@ tests:
             exp_annotations:
               summary: The poolers of pg may open 98 connections, more than it accepts
               runbook: docs/runbook.md#poolscopepoolersexceedceiling
+              runbook_url: docs/runbook.md#poolscopepoolersexceedceiling
           - exp_labels: {severity: warning, target: unlimited}
             exp_annotations:
               summary: The poolers of unlimited may open +Inf connections, more than it accepts
               runbook: docs/runbook.md#poolscopepoolersexceedceiling
+              runbook_url: docs/runbook.md#poolscopepoolersexceedceiling
 
   - name: long idle transactions and statements
     interval: 1m
@@ -67,6 +71,7 @@ tests:
             exp_annotations:
               summary: A transaction on pg has been idle for 5m 1s
               runbook: docs/runbook.md#poolscopelongidletransaction
+              runbook_url: docs/runbook.md#poolscopelongidletransaction
       - eval_time: 1m
         alertname: PoolscopeLongQuery
         exp_alerts:
@@ -74,6 +79,7 @@ tests:
             exp_annotations:
               summary: A statement on pg has run for 10m 1s
               runbook: docs/runbook.md#poolscopelongquery
+              runbook_url: docs/runbook.md#poolscopelongquery
       - {eval_time: 2m, alertname: PoolscopeLongIdleTransaction}
       - {eval_time: 2m, alertname: PoolscopeLongQuery}
 
@@ -89,4 +95,6 @@ tests:
           - exp_labels: {severity: warning, target: pg}
             exp_annotations:
               summary: 'Connections waiting for a lock on pg: 1'
+              incident_url: /incidents?connection=pg&at=0
               runbook: docs/runbook.md#poolscopelockwaits
+              runbook_url: docs/runbook.md#poolscopelockwaits

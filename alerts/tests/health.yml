@@ -17,6 +17,7 @@ tests:
               summary: a (postgres) can't be read
               reason: auth
               runbook: docs/runbook.md#poolscopetargetdown
+              runbook_url: docs/runbook.md#poolscopetargetdown
 
   - name: an overdue poll is stale; an hourly target, or one that backs off, is not
     interval: 15s
@@ -35,6 +36,7 @@ tests:
             exp_annotations:
               summary: The poll of stuck is 3m 20s overdue
               runbook: docs/runbook.md#poolscopetargetstale
+              runbook_url: docs/runbook.md#poolscopetargetstale
 
   - name: a degraded section and a refused config
     interval: 1m
@@ -51,6 +53,7 @@ tests:
             exp_annotations:
               summary: Section login of a can't be read
               runbook: docs/runbook.md#poolscopetargetdegraded
+              runbook_url: docs/runbook.md#poolscopetargetdegraded
       - eval_time: 5m
         alertname: PoolscopeReloadFailed
         exp_alerts:
@@ -58,6 +61,35 @@ tests:
             exp_annotations:
               summary: poolscope at i refused its new config and runs on the old one
               runbook: docs/runbook.md#poolscopereloadfailed
+              runbook_url: docs/runbook.md#poolscopereloadfailed
+
+  - name: a store that can't be written and a log that isn't read; old errors are quiet
+    interval: 1m
+    input_series:
+      - {series: 'poolscope_target_page_info{job="j",instance="a",target="a",external_url="http://ps:9127"}', values: 1x20}
+      - {series: 'poolscope_storage_errors_total{job="j",instance="i"}', values: 0 0 1x18}
+      - {series: 'poolscope_storage_errors_total{job="j",instance="under"}', values: 7x20}
+      - {series: 'poolscope_log_lines_dropped_total{job="j",instance="i"}', values: 0 0 1x18}
+      - {series: 'poolscope_log_lines_dropped_total{job="j",instance="under"}', values: 7x20}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: PoolscopeStorageFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, instance: i}
+            exp_annotations:
+              summary: poolscope at i can't write its history, so a restart would lose the newest incidents
+              runbook: http://ps:9127/runbook#poolscopestoragefailing
+              runbook_url: http://ps:9127/runbook#poolscopestoragefailing
+      - eval_time: 2m
+        alertname: PoolscopeLogLinesDropped
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, instance: i}
+            exp_annotations:
+              summary: poolscope at i drops log lines, because they are not read fast enough
+              runbook: http://ps:9127/runbook#poolscopeloglinesdropped
+              runbook_url: http://ps:9127/runbook#poolscopeloglinesdropped
+      - {eval_time: 8m, alertname: PoolscopeStorageFailing}
+      - {eval_time: 13m, alertname: PoolscopeLogLinesDropped}
 
   - name: a dead daemon is one alert, not one for each of its /sd entries, nor for other jobs
     interval: 1m
@@ -75,6 +107,7 @@ tests:
             exp_annotations:
               summary: Prometheus gets nothing from poolscope at daemon, so its other alerts are blind
               runbook: docs/runbook.md#poolscopenotscraped
+              runbook_url: docs/runbook.md#poolscopenotscraped
 
   - name: a daemon that has left service discovery
     interval: 1m
@@ -90,3 +123,4 @@ tests:
             exp_annotations:
               summary: Prometheus gets nothing from poolscope, so its other alerts are blind
               runbook: docs/runbook.md#poolscopenotscraped
+              runbook_url: docs/runbook.md#poolscopenotscraped

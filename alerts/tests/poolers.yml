@@ -25,6 +25,7 @@ tests:
             exp_annotations:
               summary: Pool shop/app on a uses 86% of its size
               runbook: docs/runbook.md#poolscopepoolnearsize
+              runbook_url: docs/runbook.md#poolscopepoolnearsize
     promql_expr_test:
       - eval_time: 30m
         expr: count by (severity, alertstate) (ALERTS{target="b"})
@@ -47,6 +48,7 @@ tests:
             exp_annotations:
               summary: a has 81% of max_client_conn in use
               runbook: docs/runbook.md#poolscopeclientsnearlimit
+              runbook_url: docs/runbook.md#poolscopeclientsnearlimit
 
   - name: a paused database
     interval: 1m
@@ -61,6 +63,7 @@ tests:
             exp_annotations:
               summary: Database shop is paused on a
               runbook: docs/runbook.md#poolscopedatabasepaused
+              runbook_url: docs/runbook.md#poolscopedatabasepaused
 
   - name: a pooler's CPU
     interval: 1m
@@ -75,6 +78,7 @@ tests:
             exp_annotations:
               summary: a uses 85% of its one core
               runbook: docs/runbook.md#poolscopepoolercpuhigh
+              runbook_url: docs/runbook.md#poolscopepoolercpuhigh
 
   - name: a pooler's descriptors
     interval: 1m
@@ -91,3 +95,4 @@ tests:
             exp_annotations:
               summary: a has 81% of its file descriptors open
               runbook: docs/runbook.md#poolscopepoolerdescriptorsnearlimit
+              runbook_url: docs/runbook.md#poolscopepoolerdescriptorsnearlimit

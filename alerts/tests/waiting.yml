@@ -19,13 +19,17 @@ tests:
           - exp_labels: {severity: warning, job: j, instance: i, target: a, site: fra, database: shop, user: app}
             exp_annotations:
               summary: 'Clients waiting for pool shop/app on a: 5'
+              incident_url: /incidents?connection=a&database=shop&user=app&at=0
               cause: lock_wait
               runbook: docs/runbook.md#poolscopeclientswaiting
+              runbook_url: docs/runbook.md#poolscopeclientswaiting
           - exp_labels: {severity: warning, job: j, instance: i, target: a, site: fra, database: blog, user: app}
             exp_annotations:
               summary: 'Clients waiting for pool blog/app on a: 1'
+              incident_url: /incidents?connection=a&database=blog&user=app&at=0
               cause: unknown
               runbook: docs/runbook.md#poolscopeclientswaiting
+              runbook_url: docs/runbook.md#poolscopeclientswaiting
 
   - name: a changing cause restarts nothing, and a pool's name stays text in the look-up
     interval: 15s
@@ -41,8 +45,10 @@ tests:
           - exp_labels: {severity: warning, target: a, database: 'x"} or {\', user: app}
             exp_annotations:
               summary: 'Clients waiting for pool x"} or {\/app on a: 2'
+              incident_url: /incidents?connection=a&database=x%22%7D+or+%7B%5C&user=app&at=0
               cause: lock_wait, slow_queries
               runbook: docs/runbook.md#poolscopeclientswaiting
+              runbook_url: docs/runbook.md#poolscopeclientswaiting
 
   # With /sd the instance is the target. `cron` fails one of its runs, five minutes apart.
   - name: a failed poll neither restarts the for nor resolves a page
@@ -117,13 +123,17 @@ tests:
           - exp_labels: {severity: critical, target: a, database: polled, user: app}
             exp_annotations:
               summary: A client has waited 15.5s for pool polled/app on a
+              incident_url: /incidents?connection=a&database=polled&user=app&at=-15
               cause: unknown
               runbook: docs/runbook.md#poolscopelongwait
+              runbook_url: docs/runbook.md#poolscopelongwait
           - exp_labels: {severity: critical, target: a, database: sampled, user: app}
             exp_annotations:
               summary: A client has waited 16s for pool sampled/app on a
+              incident_url: /incidents?connection=a&database=sampled&user=app&at=-15
               cause: paused
               runbook: docs/runbook.md#poolscopelongwait
+              runbook_url: docs/runbook.md#poolscopelongwait
       - {eval_time: 75s, alertname: PoolscopeLongWait}
 
   - name: repeated short queues fire; one queue, or a long stall, is not that
@@ -144,4 +154,51 @@ tests:
           - exp_labels: {severity: warning, target: a, site: fra, database: shop, user: app}
             exp_annotations:
               summary: Pool shop/app on a has a queue 6% of the time
+              incident_url: /incidents?connection=a&database=shop&user=app
               runbook: docs/runbook.md#poolscoperepeatedqueues
+              runbook_url: docs/runbook.md#poolscoperepeatedqueues
+
+  - name: a database's stall fires after 15 s, and outlasts a change of cause, failed polls and failed scrapes
+    interval: 15s
+    input_series:
+      - {series: 'up{job="j",instance="i"}', values: 1x5 0 0 1x4}
+      - {series: 'poolscope_up{job="j",instance="i",target="a",site="fra",kind="mariadb"}', values: 1 1 1 1 0 0 stale _ 1x4}
+      - {series: 'poolscope_db_wait_cause{job="j",instance="i",target="a",site="fra",cause="lock_wait"}', values: 1 1 1 stale}
+      - {series: 'poolscope_db_wait_cause{job="j",instance="i",target="a",site="fra",cause="server_full"}', values: _ _ _ 1 stale _ _ _ 1 stale}
+      # One scrape saw its incident, which was over before it went down.
+      - {series: 'poolscope_up{job="j",instance="i",target="under",kind="mariadb"}', values: 1 1 0x10}
+      - {series: 'poolscope_db_wait_cause{job="j",instance="i",target="under",cause="lock_wait"}', values: 1 stale}
+    alert_rule_test:
+      - {eval_time: 0s, alertname: PoolscopeDatabaseStalled}
+      - eval_time: 15s
+        alertname: PoolscopeDatabaseStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, instance: i, target: a, site: fra}
+            exp_annotations:
+              summary: Connections are stalled on a
+              cause: lock_wait
+              incident_url: /incidents?connection=a&at=0
+              runbook: docs/runbook.md#poolscopedatabasestalled
+              runbook_url: docs/runbook.md#poolscopedatabasestalled
+    promql_expr_test:
+      - eval_time: 3m
+        expr: sum by (target) (count_over_time(ALERTS{alertstate="firing",alertname="PoolscopeDatabaseStalled"}[4m]))
+        exp_samples:
+          - {labels: '{target="a"}', value: 8}
+
+  - name: a minute of refused clients fires through a failed poll, and one sample of it does not
+    interval: 15s
+    input_series:
+      - {series: 'poolscope_pool_wait_cause{target="a",cause="client_limit"}', values: 1 1 stale 1 1}
+      - {series: 'poolscope_pool_wait_cause{target="under",cause="client_limit"}', values: 1 stale}
+      - {series: 'poolscope_pool_wait_cause{target="under",database="shop",user="app",cause="paused"}', values: 1x4}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: PoolscopeClientsRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, target: a}
+            exp_annotations:
+              summary: a refuses new clients
+              incident_url: /incidents?connection=a&at=0
+              runbook: docs/runbook.md#poolscopeclientsrefused
+              runbook_url: docs/runbook.md#poolscopeclientsrefused

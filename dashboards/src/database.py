@@ -1,6 +1,7 @@
 """One database server."""
 
 from grafana_foundation_sdk.builders import dashboard
+from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 import kit
 from kit import ANY, NEAR_LIMIT, TARGET, Column, graph, number, rate, series
@@ -10,6 +11,18 @@ TOTAL = f"max(sum without (state) ({CONNECTIONS}))"
 BLOCKED = f"max({series('db_blocked_connections', TARGET)})"
 IDLE = f"max({series('db_longest_idle_in_transaction_seconds', TARGET)})"
 RUNNING = f"max({series('db_longest_active_query_seconds', TARGET)})"
+# The status page's colours.
+ACTIVITIES = {
+    "cpu": "#3aa76d",
+    "io": "#4a86e8",
+    "lock": "#e5484d",
+    "contention": "#9a6ae0",
+    "replication": "#22b2c4",
+    "client": "#e473b8",
+    "idle_in_transaction": "#f0a92e",
+    "other": "#a08a6b",
+    "unknown": "#7b8594",
+}
 
 
 def headline(board: dashboard.Dashboard) -> None:
@@ -36,6 +49,29 @@ def headline(board: dashboard.Dashboard) -> None:
     )
     board.with_panel(
         number("Longest statement", "The oldest running statement.", "s", RUNNING, ((600, "orange"),))
+    )
+
+
+def load(board: dashboard.Dashboard) -> None:
+    activities = graph(
+        "Load by activity",
+        "The average number of connections that are not idle, by what they do. Needs `tools: [diagnose]`.",
+        "short",
+        {"{{activity}}": f"max by (activity) ({rate('db_activity_seconds_total', TARGET)})"},
+    )
+    for activity, colour in ACTIVITIES.items():
+        activities.override_by_name(
+            activity, [DynamicConfigValue("color", {"mode": "fixed", "fixedColor": colour})]
+        )
+    board.with_row(dashboard.Row("Load and stalls"))
+    board.with_panel(
+        activities.no_value("Needs diagnose").stacking(kit.STACKED).fill_opacity(80).line_width(0).span(16)
+    )
+    board.with_panel(
+        kit.causes(
+            "A band for each cause of the database's own open incident. A pool's is on the pooler dashboard.",
+            {"{{cause}}": f"max by (cause) ({series('db_wait_cause', TARGET)})"},
+        )
     )
 
 
@@ -109,7 +145,7 @@ def work(board: dashboard.Dashboard) -> None:
 def build() -> dashboard.Dashboard:
     board = kit.board("database", "One database server: its connections, its ceiling, and what holds them.")
     board.with_variable(kit.one_target(kit.DATABASES))
-    for section in (headline, connections, work):
+    for section in (headline, load, connections, work):
         section(board)
     board.with_row(dashboard.Row("Polling"))
     for panel in kit.polling():

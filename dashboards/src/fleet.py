@@ -146,9 +146,7 @@ def build() -> dashboard.Dashboard:
                 "The ten longest queues of the time shown.",
                 "short",
                 worst(WAITING, f"max_over_time({WAITING}[$__range] @ end())"),
-            )
-            .no_value("No queue")
-            .span(8)
+            ).no_value("No queue")
         )
         .with_panel(
             graph(
@@ -159,7 +157,6 @@ def build() -> dashboard.Dashboard:
             )
             .no_value("No queue")
             .max(1)
-            .span(8)
         )
         .with_panel(
             graph(
@@ -171,7 +168,17 @@ def build() -> dashboard.Dashboard:
             .no_value("No incident")
             .stacking(STACKED)
             .decimals(0)
-            .span(8)
+        )
+        .with_panel(
+            graph(
+                "Stalled databases by cause",
+                "Databases with an open incident of their own.",
+                "short",
+                {"{{cause}}": f"sum by (cause) ({series('db_wait_cause')})"},
+            )
+            .no_value("No incident")
+            .stacking(STACKED)
+            .decimals(0)
         )
         .with_panel(poolers())
         .with_panel(databases())

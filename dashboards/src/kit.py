@@ -164,6 +164,12 @@ def graph(
     return panel
 
 
+def causes(description: str, lines: dict[str, str]) -> timeseries.Panel:
+    """A band for each cause while its incident is open."""
+    panel = graph("Cause", description, "none", lines)
+    return panel.no_value("No incident").stacking(STACKED).fill_opacity(30).decimals(0).span(8)
+
+
 def polling() -> list[timeseries.Panel]:
     """How the reads of one target go."""
     return [

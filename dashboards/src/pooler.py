@@ -67,17 +67,10 @@ def queues(board: dashboard.Dashboard) -> None:
         )
     )
     board.with_panel(
-        graph(
-            "Cause",
-            "A band for each cause of an open incident. `poolscope diagnose` and the status page name the client to blame.",
-            "none",
+        kit.causes(
+            "A band for each cause of an open incident. Its page in poolscope has the shares, and who is to blame.",
             {POOL_NAME + ": {{cause}}": largest(cause)},
         )
-        .no_value("No incident")
-        .stacking(kit.STACKED)
-        .fill_opacity(30)
-        .decimals(0)
-        .span(8)
     )
     board.with_panel(
         by_pool(

@@ -17,7 +17,8 @@ class Unknown(Exception):
 def read_catalog():
     """Each family's labels, from the reference page that a Rust test holds equal to the catalog."""
     page = (ROOT / "docs/metrics.md").read_text(encoding="utf-8")
-    catalog = {"up": SCRAPED}
+    alert = SCRAPED | {"alertname", "target", "database", "user"}
+    catalog = {"up": SCRAPED, "ALERTS": alert | {"alertstate"}, "ALERTS_FOR_STATE": alert}
     for section in page.split("\n### "):
         common = SCRAPED if section.startswith("The daemon") else SCRAPED | {"target"}
         for name, labels in re.findall(

@@ -21,9 +21,11 @@ def check_rule(rule):
     known = labels.of_query(rule["expr"])
     for text in rule["annotations"].values():
         labels.require(re.findall(r"\$labels\.(\w+)", text), known, rule["expr"])
-        for query in re.findall(r'printf "([^"]+)"', text):
-            used = re.findall(r'(?:\.Labels\.|[lL]abel ")(\w+)', text)
-            labels.require(used, labels.of_query(query.replace("%q", '""')), query)
+        where = "".join(re.findall(r'\$where := printf "([^"]+)"', text))
+        found = set()
+        for _, query in re.findall(r'(?<!\$where := )(?<!\| )printf (["`])(.+?)\1', text):
+            found |= labels.of_query(re.sub(r"%(\[\d\])?q", '""', query.replace("%[1]s", where)))
+        labels.require(re.findall(r'(?:\.Labels\.|[lL]abel ")(\w+)', text), found, text)
 
 
 def check_panel(panel):
@@ -58,7 +60,7 @@ class Catalog(unittest.TestCase):
 
     def test_each_rule_has_a_severity_a_runbook_section_and_a_test(self):
         sections = re.findall(
-            r"^## (\w+)$", (ROOT / "docs/runbook.md").read_text(encoding="utf-8"), re.MULTILINE
+            r"^## (Poolscope\w+)$", (ROOT / "docs/runbook.md").read_text(encoding="utf-8"), re.MULTILINE
         )
         self.assertEqual(sections, [rule["alert"] for rule in RULES])
         tests = [test for path in ROOT.glob("alerts/tests/*.yml") for test in load(path)["tests"]]
@@ -71,7 +73,8 @@ class Catalog(unittest.TestCase):
         self.assertEqual(fired, set(sections))
         for rule in RULES:
             self.assertIn(rule["labels"]["severity"], ("critical", "warning", "info"))
-            self.assertEqual(rule["annotations"]["runbook"], f"docs/runbook.md#{rule['alert'].lower()}")
+            self.assertEqual(rule["annotations"]["runbook_url"].split("#")[1], rule["alert"].lower())
+            self.assertEqual(rule["annotations"]["runbook"], rule["annotations"]["runbook_url"])
 
     def test_a_wrong_name_is_found_wherever_it_stands(self):
         for query in (

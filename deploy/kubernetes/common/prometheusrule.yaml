@@ -26,10 +26,24 @@ spec:
           annotations:
             summary: 'Clients waiting for pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }}: {{ $value }}'
             cause: &cause >-
-              {{ range $i, $found := printf "poolscope_pool_wait_cause{job=%q,instance=%q,target=%q,database=%q,user=%q} == 1"
-              $labels.job $labels.instance $labels.target $labels.database $labels.user | query | sortByLabel "cause"
-              }}{{ if $i }}, {{ end }}{{ $found.Labels.cause }}{{ else }}unknown{{ end }}
-            runbook: docs/runbook.md#poolscopeclientswaiting
+              {{ $where := printf "job=%q,instance=%q,target=%q,database=%q,user=%q"
+              $labels.job $labels.instance $labels.target $labels.database $labels.user }}
+              {{- range $i, $found := printf `poolscope_pool_wait_cause{%[1]s,cause!="unknown"}
+              or on () last_over_time(poolscope_pool_wait_cause{%[1]s,cause!="unknown"}[2m])
+              or on () (last_over_time(poolscope_pool_wait_cause{%[1]s,cause!="unknown"}[12m]) unless on () poolscope_pool_clients{%[1]s})`
+              $where | query | sortByLabel "cause" }}{{ if $i }}, {{ end }}{{ $found.Labels.cause }}{{ else }}unknown{{ end }}
+            incident_url: >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+              or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+              $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+              /incidents?connection={{ $labels.target | urlquery -}}
+              &database={{ $labels.database | urlquery }}&user={{ $labels.user | urlquery -}}
+              &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeClientsWaiting",job=%q,instance=%q,target=%q,database=%q,user=%q} or on () vector(time())`
+              $labels.job $labels.instance $labels.target $labels.database $labels.user | query | first | value | printf "%.0f" }}
+            runbook_url: &clientswaiting >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeclientswaiting
+            runbook: *clientswaiting
 
         - alert: PoolscopeLongWait
           expr: |
@@ -54,7 +68,18 @@ spec:
           annotations:
             summary: 'A client has waited {{ $value | humanizeDuration }} for pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }}'
             cause: *cause
-            runbook: docs/runbook.md#poolscopelongwait
+            incident_url: >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+              or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+              $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+              /incidents?connection={{ $labels.target | urlquery -}}
+              &database={{ $labels.database | urlquery }}&user={{ $labels.user | urlquery -}}
+              &at={{ printf `(ALERTS_FOR_STATE{alertname="PoolscopeLongWait",job=%q,instance=%q,target=%q,database=%q,user=%q} or on () vector(time())) - 15`
+              $labels.job $labels.instance $labels.target $labels.database $labels.user | query | first | value | printf "%.0f" }}
+            runbook_url: &longwait >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelongwait
+            runbook: *longwait
 
         - alert: PoolscopeRepeatedQueues
           expr: |
@@ -67,7 +92,66 @@ spec:
             severity: warning
           annotations:
             summary: 'Pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }} has a queue {{ $value | humanizePercentage }} of the time'
-            runbook: docs/runbook.md#poolscoperepeatedqueues
+            incident_url: >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+              or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+              $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+              /incidents?connection={{ $labels.target | urlquery -}}
+              &database={{ $labels.database | urlquery }}&user={{ $labels.user | urlquery }}
+            runbook_url: &repeatedqueues >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscoperepeatedqueues
+            runbook: *repeatedqueues
+
+        - alert: PoolscopeDatabaseStalled
+          expr: |
+            max without (cause) (poolscope_db_wait_cause)
+            or (
+              max without (cause) (last_over_time(poolscope_db_wait_cause[10m]))
+              and on (job, instance, target) ALERTS{alertname="PoolscopeDatabaseStalled", alertstate="firing"}
+              and on (job, instance, target) (poolscope_up == 0 or (last_over_time(poolscope_up[10m]) and on (job, instance) up == 0))
+            )
+          for: 15s
+          labels:
+            severity: warning
+          annotations:
+            summary: 'Connections are stalled on {{ $labels.target }}'
+            cause: >-
+              {{ $where := printf "job=%q,instance=%q,target=%q" $labels.job $labels.instance $labels.target }}
+              {{- range $i, $found := printf `poolscope_db_wait_cause{%[1]s,cause!="unknown"}
+              or on () last_over_time(poolscope_db_wait_cause{%[1]s,cause!="unknown"}[2m])
+              or on () (last_over_time(poolscope_db_wait_cause{%[1]s,cause!="unknown"}[12m]) unless on () poolscope_db_connections{%[1]s})`
+              $where | query | sortByLabel "cause" }}{{ if $i }}, {{ end }}{{ $found.Labels.cause }}{{ else }}unknown{{ end }}
+            incident_url: >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+              or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+              $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+              /incidents?connection={{ $labels.target | urlquery -}}
+              &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeDatabaseStalled",job=%q,instance=%q,target=%q} or on () vector(time())`
+              $labels.job $labels.instance $labels.target | query | first | value | printf "%.0f" }}
+            runbook_url: &databasestalled >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopedatabasestalled
+            runbook: *databasestalled
+
+        - alert: PoolscopeClientsRefused
+          expr: max without (cause, database, user) (last_over_time(poolscope_pool_wait_cause{cause="client_limit"}[45s]))
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: '{{ $labels.target }} refuses new clients'
+            incident_url: >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+              or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+              $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+              /incidents?connection={{ $labels.target | urlquery -}}
+              &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeClientsRefused",job=%q,instance=%q,target=%q} or on () vector(time())`
+              $labels.job $labels.instance $labels.target | query | first | value | printf "%.0f" }}
+            runbook_url: &clientsrefused >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeclientsrefused
+            runbook: *clientsrefused
 
     - name: poolscope-poolers
       rules:
@@ -81,7 +165,10 @@ spec:
             severity: info
           annotations:
             summary: 'Pool {{ $labels.database }}/{{ $labels.user }} on {{ $labels.target }} uses {{ $value | humanizePercentage }} of its size'
-            runbook: docs/runbook.md#poolscopepoolnearsize
+            runbook_url: &poolnearsize >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolnearsize
+            runbook: *poolnearsize
 
         - alert: PoolscopeClientsNearLimit
           expr: last_over_time(poolscope_pooler_clients[4m]) / last_over_time(poolscope_pooler_max_clients[4m]) > 0.8
@@ -90,7 +177,10 @@ spec:
             severity: warning
           annotations:
             summary: '{{ $labels.target }} has {{ $value | humanizePercentage }} of max_client_conn in use'
-            runbook: docs/runbook.md#poolscopeclientsnearlimit
+            runbook_url: &clientsnearlimit >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeclientsnearlimit
+            runbook: *clientsnearlimit
 
         - alert: PoolscopeDatabasePaused
           expr: last_over_time(poolscope_pooler_database_paused[4m]) == 1
@@ -99,7 +189,10 @@ spec:
             severity: warning
           annotations:
             summary: 'Database {{ $labels.database }} is paused on {{ $labels.target }}'
-            runbook: docs/runbook.md#poolscopedatabasepaused
+            runbook_url: &databasepaused >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopedatabasepaused
+            runbook: *databasepaused
 
         - alert: PoolscopePoolerCpuHigh
           expr: rate(poolscope_pooler_process_cpu_seconds_total[5m]) > 0.8
@@ -108,7 +201,10 @@ spec:
             severity: warning
           annotations:
             summary: '{{ $labels.target }} uses {{ $value | humanizePercentage }} of its one core'
-            runbook: docs/runbook.md#poolscopepoolercpuhigh
+            runbook_url: &poolercpuhigh >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolercpuhigh
+            runbook: *poolercpuhigh
 
         - alert: PoolscopePoolerDescriptorsNearLimit
           expr: |
@@ -118,7 +214,10 @@ spec:
             severity: warning
           annotations:
             summary: '{{ $labels.target }} has {{ $value | humanizePercentage }} of its file descriptors open'
-            runbook: docs/runbook.md#poolscopepoolerdescriptorsnearlimit
+            runbook_url: &poolerdescriptorsnearlimit >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolerdescriptorsnearlimit
+            runbook: *poolerdescriptorsnearlimit
 
     - name: poolscope-databases
       rules:
@@ -133,7 +232,10 @@ spec:
             severity: warning
           annotations:
             summary: '{{ $labels.target }} has {{ $value | humanizePercentage }} of the connections that applications may open'
-            runbook: docs/runbook.md#poolscopedatabasenearceiling
+            runbook_url: &databasenearceiling >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopedatabasenearceiling
+            runbook: *databasenearceiling
 
         - alert: PoolscopePoolersExceedCeiling
           expr: |
@@ -146,7 +248,10 @@ spec:
             severity: warning
           annotations:
             summary: 'The poolers of {{ $labels.target }} may open {{ $value }} connections, more than it accepts'
-            runbook: docs/runbook.md#poolscopepoolersexceedceiling
+            runbook_url: &poolersexceedceiling >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopepoolersexceedceiling
+            runbook: *poolersexceedceiling
 
         - alert: PoolscopeLongIdleTransaction
           expr: last_over_time(poolscope_db_longest_idle_in_transaction_seconds[4m]) > 300
@@ -154,7 +259,10 @@ spec:
             severity: warning
           annotations:
             summary: 'A transaction on {{ $labels.target }} has been idle for {{ $value | humanizeDuration }}'
-            runbook: docs/runbook.md#poolscopelongidletransaction
+            runbook_url: &longidletransaction >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelongidletransaction
+            runbook: *longidletransaction
 
         - alert: PoolscopeLongQuery
           expr: last_over_time(poolscope_db_longest_active_query_seconds[4m]) > 600
@@ -162,7 +270,10 @@ spec:
             severity: warning
           annotations:
             summary: 'A statement on {{ $labels.target }} has run for {{ $value | humanizeDuration }}'
-            runbook: docs/runbook.md#poolscopelongquery
+            runbook_url: &longquery >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelongquery
+            runbook: *longquery
 
         - alert: PoolscopeLockWaits
           expr: last_over_time(poolscope_db_blocked_connections[4m]) > 0
@@ -171,7 +282,17 @@ spec:
             severity: warning
           annotations:
             summary: 'Connections waiting for a lock on {{ $labels.target }}: {{ $value }}'
-            runbook: docs/runbook.md#poolscopelockwaits
+            incident_url: >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}
+              or on () last_over_time(poolscope_target_page_info{job=%[1]q,instance=%[2]q,target=%[3]q}[15m])"
+              $labels.job $labels.instance $labels.target | query }}{{ . | first | label "external_url" }}{{ end -}}
+              /incidents?connection={{ $labels.target | urlquery -}}
+              &at={{ printf `ALERTS_FOR_STATE{alertname="PoolscopeLockWaits",job=%q,instance=%q,target=%q} or on () vector(time())`
+              $labels.job $labels.instance $labels.target | query | first | value | printf "%.0f" }}
+            runbook_url: &lockwaits >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopelockwaits
+            runbook: *lockwaits
 
     - name: poolscope-health
       interval: 15s
@@ -187,7 +308,10 @@ spec:
               {{ with printf "topk(1, increase(poolscope_poll_errors_total{job=%q,instance=%q,target=%q}[5m]) > 0)"
               $labels.job $labels.instance $labels.target | query
               }}{{ . | first | label "reason" }}{{ else }}unknown{{ end }}
-            runbook: docs/runbook.md#poolscopetargetdown
+            runbook_url: &targetdown >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopetargetdown
+            runbook: *targetdown
 
         - alert: PoolscopeTargetStale
           expr: timestamp(poolscope_next_poll_timestamp_seconds) - poolscope_next_poll_timestamp_seconds > 120
@@ -196,7 +320,10 @@ spec:
             severity: warning
           annotations:
             summary: 'The poll of {{ $labels.target }} is {{ $value | humanizeDuration }} overdue'
-            runbook: docs/runbook.md#poolscopetargetstale
+            runbook_url: &targetstale >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopetargetstale
+            runbook: *targetstale
 
         - alert: PoolscopeTargetDegraded
           expr: last_over_time(poolscope_degraded[4m]) == 1
@@ -205,7 +332,10 @@ spec:
             severity: warning
           annotations:
             summary: 'Section {{ $labels.section }} of {{ $labels.target }} can''t be read'
-            runbook: docs/runbook.md#poolscopetargetdegraded
+            runbook_url: &targetdegraded >-
+              {{ with printf "poolscope_target_page_info{job=%q,instance=%q,target=%q}" $labels.job $labels.instance $labels.target
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopetargetdegraded
+            runbook: *targetdegraded
 
         - alert: PoolscopeReloadFailed
           expr: poolscope_config_last_reload_successful == 0
@@ -214,7 +344,32 @@ spec:
             severity: warning
           annotations:
             summary: 'poolscope at {{ $labels.instance }} refused its new config and runs on the old one'
-            runbook: docs/runbook.md#poolscopereloadfailed
+            runbook_url: &reloadfailed >-
+              {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopereloadfailed
+            runbook: *reloadfailed
+
+        - alert: PoolscopeStorageFailing
+          expr: increase(poolscope_storage_errors_total[5m]) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: 'poolscope at {{ $labels.instance }} can''t write its history, so a restart would lose the newest incidents'
+            runbook_url: &storagefailing >-
+              {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopestoragefailing
+            runbook: *storagefailing
+
+        - alert: PoolscopeLogLinesDropped
+          expr: increase(poolscope_log_lines_dropped_total[10m]) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: 'poolscope at {{ $labels.instance }} drops log lines, because they are not read fast enough'
+            runbook_url: &loglinesdropped >-
+              {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopeloglinesdropped
+            runbook: *loglinesdropped
 
         - alert: PoolscopeNotScraped
           expr: |
@@ -225,4 +380,7 @@ spec:
             severity: critical
           annotations:
             summary: 'Prometheus gets nothing from poolscope{{ with $labels.instance }} at {{ . }}{{ end }}, so its other alerts are blind'
-            runbook: docs/runbook.md#poolscopenotscraped
+            runbook_url: &notscraped >-
+              {{ with printf "topk(1, poolscope_target_page_info{job=%q})" $labels.job
+              | query }}{{ . | first | label "external_url" }}/runbook{{ else }}docs/runbook.md{{ end }}#poolscopenotscraped
+            runbook: *notscraped

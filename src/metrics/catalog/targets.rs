@@ -20,6 +20,17 @@ pub const FAMILIES: &[Family] = &[
             out.put(&[view.config().endpoint.kind.as_str(), version], true);
         }
     }),
+    // For each target, since through `/sd` nothing else tells which daemon watches it.
+    gauge(
+        "poolscope_target_page_info",
+        &["external_url"],
+        "1, with the base of links to this target's incidents. The alert rules read it.",
+        |view, out| {
+            if let Some(url) = view.target.shared.history.base_url() {
+                out.put(&[&url], true);
+            }
+        },
+    ),
     gauge(
         "poolscope_last_success_timestamp_seconds",
         &[],

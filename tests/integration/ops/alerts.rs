@@ -1,6 +1,6 @@
 //! The shipped rules and Alertmanager example, from a full pool to a webhook.
 
-use super::shipped_with;
+use super::pile_up;
 use super::stack::{Service, Webhook};
 use crate::support::*;
 
@@ -12,32 +12,6 @@ fn each_rule_fires_and_stays_quiet_just_under_its_threshold() {
     succeed(command(program("promtool")).args(["test", "rules"]).args(tests));
 }
 
-fn alertmanager(webhook: &Webhook) -> Service {
-    Service::alertmanager(&shipped_with(
-        "alerts/alertmanager.yml",
-        &[
-            ("# webhook_configs", "webhook_configs"),
-            ("https://hooks.example.com", &format!("http://{}", webhook.address)),
-            ("group_wait: 30s", "group_wait: 1s"),
-            ("group_wait: 10s", "group_wait: 1s"),
-            ("group_interval: 1m", "group_interval: 1s"),
-        ],
-    ))
-}
-
-fn prometheus(daemon: &Daemon, alertmanager: &Service) -> Service {
-    let config = shipped_with(
-        "deploy/compose/prometheus.yml",
-        &[
-            ("poolscope:9127", &daemon.address.to_string()),
-            ("alertmanager:9093", &alertmanager.address.to_string()),
-            ("scrape_interval: 15s", "scrape_interval: 3s"),
-        ],
-    );
-    let shorter = [("interval: 15s", "interval: 1s"), ("for: 1m", "for: 4s")];
-    Service::prometheus(&config, &shipped_with("alerts/poolscope.rules.yml", &shorter))
-}
-
 #[test]
 fn a_stall_reaches_the_webhook_outlasts_failed_polls_and_resolves() {
     let mut stall = Saturated::start(2, 5);
@@ -47,8 +21,8 @@ fn a_stall_reaches_the_webhook_outlasts_failed_polls_and_resolves() {
     ]}));
     daemon.wait_for(r#"poolscope_pool_wait_cause{cause="idle_in_transaction"}"#, 1.0);
     let webhook = Webhook::start();
-    let alertmanager = alertmanager(&webhook);
-    let prometheus = prometheus(&daemon, &alertmanager);
+    let alertmanager = Service::shipped_alertmanager(&webhook);
+    let prometheus = Service::shipped_prometheus(&daemon, &alertmanager);
     let instance = daemon.address.to_string();
 
     let firing = webhook.wait_for(WAITING, "firing");
@@ -59,13 +33,19 @@ fn a_stall_reaches_the_webhook_outlasts_failed_polls_and_resolves() {
             "target": "pooler", "site": "fra", "database": "shop", "user": "app",
         })
     );
-    assert_eq!(
-        firing["annotations"],
+    let base = format!("http://localhost:{}", daemon.address.port());
+    assert_has(
+        &firing["annotations"],
         json!({
             "summary": "Clients waiting for pool shop/app on pooler: 5",
             "cause": "idle_in_transaction",
-            "runbook": "docs/runbook.md#poolscopeclientswaiting",
-        })
+            "runbook": format!("{base}/runbook#poolscopeclientswaiting"),
+        }),
+    );
+    let link = firing["annotations"]["incident_url"].as_str().unwrap();
+    assert!(
+        link.starts_with(&format!("{base}/incidents?connection=pooler&database=shop&user=app&at=")),
+        "{link}"
     );
     assert_eq!(firing["receiver"], "chat");
     assert_eq!(firing["groupLabels"], json!({"target": "pooler", "instance": instance}));
@@ -87,9 +67,25 @@ fn a_stall_reaches_the_webhook_outlasts_failed_polls_and_resolves() {
     stall.release();
     let resolved = webhook.wait_for(WAITING, "resolved");
     assert_eq!((&resolved["labels"], &resolved["startsAt"]), (&firing["labels"], &firing["startsAt"]));
+    assert_has(&resolved["annotations"], json!({"cause": "idle_in_transaction", "incident_url": link}));
 
     let groups = &prometheus.get("/api/v1/rules", &[])["data"]["groups"];
     for rule in groups.as_array().unwrap().iter().flat_map(|group| group["rules"].as_array().unwrap()) {
         assert_ne!(rule["health"], "err", "{rule}");
     }
+}
+
+#[test]
+fn a_lock_pile_up_on_a_database_without_a_pooler_reaches_the_webhook_with_its_cause() {
+    let postgres = Postgres::start();
+    let daemon = Daemon::watch(json!([{"name": "shop", "dsn": postgres.dsn(), "tools": ["diagnose"]}]));
+    let webhook = Webhook::start();
+    let alertmanager = Service::shipped_alertmanager(&webhook);
+    let _prometheus = Service::shipped_prometheus(&daemon, &alertmanager);
+
+    let (head, _waiters) = pile_up(&postgres);
+    let firing = webhook.wait_for("PoolscopeDatabaseStalled", "firing")["annotations"].take();
+    assert_eq!(firing["cause"], "lock_wait");
+    head.query("COMMIT");
+    assert_eq!(webhook.wait_for("PoolscopeDatabaseStalled", "resolved")["annotations"], firing);
 }

@@ -3,8 +3,8 @@
 use std::process::Command;
 use std::time::UNIX_EPOCH;
 
-use super::shipped;
 use super::stack::Service;
+use super::{pile_up, shipped};
 use crate::support::*;
 
 fn python() -> Command {
@@ -94,6 +94,7 @@ fn every_query_returns_data_scraped_whole_or_through_sd() {
     let stall = Saturated::with(PgBouncer::builder().setting("max_db_connections", 10), 2, 5);
     let (pgbouncer, postgres, closed) = (&stall.pgbouncer, &stall.postgres, Port::reserve());
     postgres.add_user("plain");
+    let _locked = pile_up(postgres);
     let daemon = Daemon::builder()
         .file("pid", pgbouncer.pid().to_string())
         .config(json!({"defaults": {"interval": "500ms"}, "targets": [

@@ -6,15 +6,15 @@ mod deploy;
 mod stack;
 mod swap;
 
-fn shipped(path: &str) -> String {
-    std::fs::read_to_string(crate::support::repo_path(path)).unwrap()
-}
+use self::stack::{shipped, shipped_with};
+use crate::support::{Postgres, Session};
 
-/// A shipped file with these replacements, each of which must apply.
-#[track_caller]
-fn shipped_with(path: &str, replacements: &[(&str, &str)]) -> String {
-    replacements.iter().fold(shipped(path), |text, (from, to)| {
-        assert!(text.contains(from), "{path} no longer has {from:?}");
-        text.replace(from, to)
-    })
+/// A transaction that keeps a row locked, and three connections that wait for it. None goes through a pooler.
+fn pile_up(postgres: &Postgres) -> (Session, [Session; 3]) {
+    let head = postgres.session("head");
+    head.query("CREATE TABLE counter AS SELECT 1 AS n");
+    head.query("BEGIN; UPDATE counter SET n = 2");
+    let mut waiters = ["web"; 3].map(|name| postgres.session(name));
+    waiters.iter_mut().for_each(|waiter| waiter.send("UPDATE counter SET n = 3"));
+    (head, waiters)
 }

@@ -6,6 +6,19 @@ use std::sync::{Arc, Mutex};
 
 use crate::support::*;
 
+pub fn shipped(path: &str) -> String {
+    std::fs::read_to_string(repo_path(path)).unwrap()
+}
+
+/// A shipped file with these replacements, each of which must apply.
+#[track_caller]
+pub fn shipped_with(path: &str, replacements: &[(&str, &str)]) -> String {
+    replacements.iter().fold(shipped(path), |text, (from, to)| {
+        assert!(text.contains(from), "{path} no longer has {from:?}");
+        text.replace(from, to)
+    })
+}
+
 /// Prometheus or Alertmanager.
 pub struct Service {
     _process: Process,
@@ -25,6 +38,33 @@ impl Service {
     pub fn alertmanager(config: &str) -> Self {
         let args = ["--storage.path=data", "--cluster.listen-address="];
         Self::start("prometheus-alertmanager", Dir::create(), config, &args)
+    }
+
+    /// With the shipped config and shorter waits, as is the next.
+    pub fn shipped_alertmanager(webhook: &Webhook) -> Self {
+        Self::alertmanager(&shipped_with(
+            "alerts/alertmanager.yml",
+            &[
+                ("# webhook_configs", "webhook_configs"),
+                ("https://hooks.example.com", &format!("http://{}", webhook.address)),
+                ("group_wait: 30s", "group_wait: 1s"),
+                ("group_wait: 10s", "group_wait: 1s"),
+                ("group_interval: 1m", "group_interval: 1s"),
+            ],
+        ))
+    }
+
+    pub fn shipped_prometheus(daemon: &Daemon, alertmanager: &Self) -> Self {
+        let config = shipped_with(
+            "deploy/compose/prometheus.yml",
+            &[
+                ("poolscope:9127", &daemon.address.to_string()),
+                ("alertmanager:9093", &alertmanager.address.to_string()),
+                ("scrape_interval: 15s", "scrape_interval: 3s"),
+            ],
+        );
+        let shorter = [("interval: 15s", "interval: 1s"), ("for: 1m", "for: 4s"), ("for: 15s", "for: 1s")];
+        Self::prometheus(&config, &shipped_with("alerts/poolscope.rules.yml", &shorter))
     }
 
     fn start(name: &str, dir: Dir, config: &str, args: &[&str]) -> Self {
