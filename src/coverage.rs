@@ -101,6 +101,30 @@ impl<'a> Coverage<'a> {
     }
 }
 
+/// Whether a database target tells of the trouble in a database, or with `None`, of the whole server's.
+///
+/// Several targets behind a pooler may reach one server. Each then speaks for its own database, so that its
+/// opt-ins hold, and the first that has opted in speaks for the rest.
+pub fn speaks_for<'a>(
+    target: &'a TargetConfig,
+    all: impl IntoIterator<Item = &'a Arc<TargetConfig>>,
+) -> impl Fn(Option<&str>) -> bool + 'a {
+    let server = |it: &TargetConfig| (dialled(it), it.endpoint.address);
+    let shares = |it: &&Arc<TargetConfig>| {
+        !target.poolers.is_empty() && !it.poolers.is_empty() && server(it) == server(target)
+    };
+    let siblings: Vec<_> = all.into_iter().filter(shares).collect();
+    move |database| {
+        let owners =
+            || siblings.iter().filter(|it| database.is_some() && it.endpoint.database.as_deref() == database);
+        let speaker = match owners().next() {
+            Some(first) => owners().find(|it| it.tools.diagnose).or(Some(first)),
+            None => siblings.iter().find(|it| it.tools.diagnose),
+        };
+        speaker.is_none_or(|speaker| speaker.name == target.name)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,104 +1,198 @@
-//! Walks from blocked sessions to the heads of their lock chains.
+//! From the lock waits of several samples to what is at their head, and whether it stays there.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use super::ConnectionSummary;
-use crate::explain::words::{count, who_and_what};
-use crate::model::{Kind, Session, SessionState};
+use super::index::{SampleIndex, ServerView};
+use super::lock_graph::Walk;
+use super::shares::client;
+use super::{Head, LASTING, LockWaits, WORTH_ENDING, most_frequent};
+use crate::model::{
+    Activity, ConnectionSummary, Lock, LockKind, PoolMode, Section, Session, SessionState, TransactionId,
+};
 
-pub(super) struct Graph<'a> {
-    sessions: HashMap<i64, &'a Session>,
+/// One sample's part of the waits that a verdict is about.
+pub(super) struct Blocked<'i, 'a> {
+    pub sample: &'i SampleIndex<'a>,
+    pub view: &'i ServerView<'a>,
+    pub sessions: Vec<&'a Session>,
 }
 
-/// Everyone that some blocked sessions wait on, directly or not.
-#[derive(Debug, Default)]
-pub(super) struct Chain {
-    /// The oldest transaction first. Empty when the sessions wait on each other in a circle.
-    pub roots: Vec<ConnectionSummary>,
-    pub between: Vec<ConnectionSummary>,
+/// A connection in one of its transactions.
+type Turn = (i64, Option<TransactionId>);
+
+fn turn(&(pid, session): &(i64, Option<&Session>)) -> Turn {
+    (pid, session.and_then(|session| session.transaction))
 }
 
-pub(super) fn blockers(session: &Session) -> &[i64] {
-    session.blocked_by.as_deref().unwrap_or_default()
+fn age(session: Option<&Session>) -> f64 {
+    session.and_then(|it| it.transaction_seconds.or(it.seconds)).unwrap_or(-1.0)
 }
 
-impl<'a> Graph<'a> {
-    pub fn new(sessions: &'a [Session]) -> Self {
-        Self { sessions: sessions.iter().map(|session| (session.pid, session)).collect() }
-    }
+/// `samples` come oldest first, each with a waiter. `None` when there is none.
+pub(super) fn lock_waits(samples: &[Blocked], share: Option<f64>) -> Option<LockWaits> {
+    let walks: Vec<_> = samples.iter().map(|it| it.view.graph.walk(&it.sessions)).collect();
+    // A lock that changes hands often may have no holder at the moment of one sample.
+    let listed = |walk: &Walk| walk.heads.iter().any(|(_, session)| session.is_some());
+    let recent = samples.len().saturating_sub(3);
+    let last = (recent..samples.len()).rfind(|at| listed(&walks[*at])).or(samples.len().checked_sub(1))?;
+    let (Blocked { sample, view, sessions }, walk) = (&samples[last], &walks[last]);
 
-    pub fn session(&self, pid: i64) -> Option<&'a Session> {
-        self.sessions.get(&pid).copied()
-    }
+    let mut heads = walk.heads.clone();
+    heads.sort_by(|a, b| age(b.1).total_cmp(&age(a.1)).then(a.0.cmp(&b.0)));
+    let counts = view.graph.count_behind(heads.iter().map(|(pid, _)| *pid));
+    let mut heads: Vec<_> = heads.into_iter().zip(counts).collect();
+    heads.sort_by_key(|((_, session), blocks)| std::cmp::Reverse((*blocks, session.is_some())));
 
-    pub fn chain(&self, blocked: &[&'a Session], describe: impl Fn(&Session) -> ConnectionSummary) -> Chain {
-        let mut seen: HashSet<i64> = blocked.iter().map(|session| session.pid).collect();
-        let mut pending = blocked.to_vec();
-        let mut chain = Chain::default();
-        while let Some(session) = pending.pop() {
-            for &pid in blockers(session).iter().filter(|pid| seen.insert(**pid)) {
-                match self.session(pid) {
-                    Some(blocker) if blockers(blocker).is_empty() => chain.roots.push(describe(blocker)),
-                    Some(blocker) => {
-                        chain.between.push(describe(blocker));
-                        pending.push(blocker);
-                    }
-                    // No client: a vacuum, a prepared transaction, or one that has just left.
-                    None => chain.roots.push(ConnectionSummary {
-                        pid: Some(pid),
-                        state: SessionState::Unknown,
-                        ..ConnectionSummary::default()
-                    }),
-                }
-            }
+    let head = match heads.first() {
+        Some((first, _)) => judge(&samples[..=last], &walks[..=last], *first),
+        None if walk.untraced => {
+            Head::Untraced(view.sample.gaps.iter().find(|it| it.section == Section::Locks).cloned())
         }
-        let age = |party: &ConnectionSummary| party.transaction_seconds.or(party.seconds).unwrap_or(-1.0);
-        for parties in [&mut chain.roots, &mut chain.between] {
-            parties.sort_by(|a, b| age(b).total_cmp(&age(a)).then(a.pid.cmp(&b.pid)));
-        }
-        chain
+        None if walks[recent..].iter().all(|walk| walk.heads.is_empty()) => Head::Deadlock,
+        None => changing(samples),
+    };
+    let describe = |((pid, session), blocks): &((i64, Option<&Session>), Option<u64>)| {
+        let unlisted =
+            || ConnectionSummary { pid: Some(*pid).filter(|pid| *pid > 0), ..ConnectionSummary::default() };
+        ConnectionSummary { blocks: *blocks, ..session.map_or_else(unlisted, |it| sample.real_client(it)) }
+    };
+    let mut heads: Vec<_> = heads.iter().map(describe).collect();
+    if let (Head::SessionLock { stranded: true }, Some(first)) = (&head, heads.first_mut()) {
+        // Whoever uses that server now didn't take the lock.
+        let ConnectionSummary { pid, blocks, .. } = *first;
+        let (user, blocked_by) = (first.user.take(), first.blocked_by.take());
+        *first = ConnectionSummary {
+            pid,
+            blocks,
+            user,
+            blocked_by,
+            state: first.state,
+            ..ConnectionSummary::default()
+        };
+    }
+
+    let waiting: HashSet<_> = sessions.iter().map(|session| session.pid).collect();
+    let mut links = walk.links.clone();
+    links.retain(|link| !waiting.contains(&link.pid) || holds_up_queue(view, link));
+    links.sort_by(|a, b| {
+        let rank = |it: &Session| (holds_up_queue(view, it), view.graph.waiters(it.pid).len());
+        rank(b).cmp(&rank(a)).then(age(Some(b)).total_cmp(&age(Some(a)))).then(a.pid.cmp(&b.pid))
+    });
+    Some(LockWaits {
+        share,
+        lock: common_lock(samples),
+        head,
+        heads,
+        link_lock: links.first().filter(|link| holds_up_queue(view, link)).and_then(|link| link.lock.clone()),
+        links: links.iter().map(|link| sample.real_client(link)).collect(),
+    })
+}
+
+/// Whether it waits for a table in a mode that makes others wait for that table too, as an ALTER does.
+fn holds_up_queue(view: &ServerView, link: &Session) -> bool {
+    let Some(wanted) =
+        link.lock.as_ref().filter(|lock| matches!(lock.kind, LockKind::Table | LockKind::Metadata))
+    else {
+        return false;
+    };
+    let behind =
+        view.graph.waiters(link.pid).iter().take(8).filter_map(|pid| view.graph.session(*pid)?.lock.as_ref());
+    behind
+        .into_iter()
+        .any(|lock| lock.relation == wanted.relation && (lock.mode != wanted.mode || lock.mode.is_none()))
+}
+
+/// What most wait for. A waiter for a row may not tell its table, and then the others speak for it.
+fn common_lock(samples: &[Blocked]) -> Option<Lock> {
+    let locks = || samples.iter().flat_map(|it| &it.sessions).filter_map(|session| session.lock.as_ref());
+    let kind = most_frequent(locks().map(|lock| lock.kind))?;
+    let of_kind = || locks().filter(move |lock| lock.kind == kind);
+    let relation = most_frequent(of_kind().filter_map(|lock| lock.relation.as_ref()));
+    let key = most_frequent(of_kind().filter_map(|lock| lock.key.as_ref()));
+    let same = of_kind().filter(|lock| lock.relation.as_ref() == relation && lock.key.as_ref() == key);
+    let mode = most_frequent(same.filter_map(|lock| lock.mode.as_ref()));
+    Some(Lock { kind, mode: mode.cloned(), relation: relation.cloned(), key: key.cloned() })
+}
+
+fn changing(samples: &[Blocked]) -> Head {
+    let newest = samples.iter().rev().take(5);
+    let waiters =
+        newest.flat_map(|it| it.sessions.iter().take(200).map(|session| it.sample.real_client(session)));
+    Head::Changing {
+        application: most_frequent(
+            waiters.map(|it| client(it.application_name.as_deref(), it.addr.as_deref())),
+        ),
     }
 }
 
-impl Chain {
-    pub fn summary(&self) -> String {
-        match self.roots.as_slice() {
-            [] => "They wait on each other in a circle: a deadlock.".to_owned(),
-            [root] => format!("The chain's head is {}.", who_and_what(root)),
-            [root, ..] => {
-                format!("Of {}, the oldest is {}.", count(self.roots.len(), "chain head"), who_and_what(root))
-            }
+/// What the last sample's first head is.
+fn judge(samples: &[Blocked], walks: &[Walk], head: (i64, Option<&Session>)) -> Head {
+    let (Some(Blocked { sample, view, sessions }), Some(walk)) = (samples.last(), walks.last()) else {
+        return Head::Untraced(None);
+    };
+    let traced = || samples.iter().zip(walks).rev().filter(|(_, walk)| !walk.heads.is_empty());
+    let has_pid = |walk: &Walk| walk.heads.iter().any(|(pid, _)| *pid == head.0);
+    let has_turn = |walk: &Walk| walk.heads.iter().any(|it| turn(it) == turn(&head));
+    let Some(session) = head.1 else {
+        return if traced().all(|(_, walk)| has_pid(walk)) { Head::Background } else { changing(samples) };
+    };
+    if session.gid.is_some() {
+        return Head::Prepared;
+    }
+    if !view.graph.is_client(session) {
+        return Head::Background;
+    }
+    let advisory = common_lock(samples).is_some_and(|lock| lock.kind == LockKind::Advisory);
+    let stays = traced().count() >= 4 && traced().all(|(_, walk)| has_pid(walk));
+    let outlasts = advisory && stays && !traced().all(|(_, walk)| has_turn(walk));
+    let seen_idle = || {
+        traced()
+            .take_while(|(_, walk)| has_pid(walk))
+            .any(|(it, _)| it.view.graph.session(head.0).is_some_and(|session| session.holds_session_lock))
+    };
+    if outlasts || seen_idle() {
+        let shared = sample
+            .server_of(session)
+            .is_some_and(|server| sample.mode(&server.key) != Some(PoolMode::Session));
+        let stranded = shared && advisory;
+        // Clients that take and free such a lock in turn are no different from those of a row.
+        if stays
+            || traced().count() < 4
+            || session.state == SessionState::Idle && age(Some(session)) >= LASTING
+        {
+            return Head::SessionLock { stranded };
         }
     }
 
-    pub fn advice(&self, kind: Kind) -> String {
-        let Some(root) = self.roots.first() else {
-            return "The server breaks a deadlock by itself. If they recur, take locks in one order."
-                .to_owned();
-        };
-        let timeout = match kind {
-            Kind::MySql | Kind::MariaDb => "innodb_lock_wait_timeout and lock_wait_timeout bound",
-            Kind::SqlServer => "SET LOCK_TIMEOUT bounds",
-            _ => "lock_timeout bounds",
-        };
-        let step = match root.pid {
-            Some(pid) if pid > 0 && root.user.is_none() => {
-                format!("Look up pid {pid} on the server: it is a background task, hidden, or has just left.")
-            }
-            Some(pid) if pid > 0 => format!(
-                "Have the chain's head end its transaction. If its work may be lost, {} ends it.",
-                kill(kind, pid)
-            ),
-            _ => "No connection holds the lock: look for a prepared or orphaned transaction.".to_owned(),
-        };
-        format!("{step} More connections would only wait too; {timeout} such waits.")
+    // A transaction may be old from waiting its own turn. Time at the head, or idle, is what it has held.
+    let since =
+        traced().take_while(|(_, walk)| has_turn(walk)).last().map_or(sample.at, |(it, _)| it.sample.at);
+    let idle = session.seconds.filter(|_| session.activity == Activity::IdleInTransaction);
+    let held = (sample.at - since).max(idle.unwrap_or(0.0));
+    let earlier = traced().filter(|(_, walk)| !has_turn(walk));
+    let earlier: Vec<_> = earlier
+        .filter_map(|(_, walk)| walk.heads.iter().max_by(|a, b| age(a.1).total_cmp(&age(b.1))))
+        .collect();
+    let turns: HashSet<_> = earlier.iter().map(|head| turn(head)).collect();
+    let was_brief = |(_, before): &&(i64, Option<&Session>)| {
+        before.is_none_or(|it| {
+            it.application_name == session.application_name && it.seconds < Some(WORTH_ENDING)
+        })
+    };
+    if held < LASTING && (turns.len() >= 2 || earlier.first().is_some_and(was_brief)) {
+        return changing(samples);
     }
-}
 
-/// The statement with which an operator would end a session.
-pub(super) fn kill(kind: Kind, pid: i64) -> String {
-    match kind {
-        Kind::MySql | Kind::MariaDb | Kind::SqlServer => format!("`KILL {pid}`"),
-        _ => format!("`SELECT pg_terminate_backend({pid})`"),
+    let has_waited =
+        sessions.iter().chain(&walk.links).any(|it| it.seconds.is_none_or(|wait| wait >= LASTING));
+    let lasted =
+        held >= WORTH_ENDING || (turns.is_empty() && held >= LASTING && age(Some(session)) >= WORTH_ENDING);
+    let others = view.graph.behind(walk.heads.iter().map(|(pid, _)| *pid).filter(|pid| *pid != head.0));
+    let behind = view.graph.behind([head.0]);
+    let frees_most = 2 * behind.difference(&others).count() > behind.len();
+    // Ending a commit that waits for a standby would publish its rows.
+    let safe = session.activity != Activity::Replication;
+    Head::Transaction {
+        to_end: (has_waited && lasted && frees_most && safe).then(|| Box::new(session.clone())),
     }
 }

@@ -1,25 +1,84 @@
-//! Why clients wait. The rules are pure functions: evidence in, findings out.
+//! Why clients wait. The rules are pure: a recording in, verdicts out. They read no clock and write no prose.
 //!
-//! A rule names a cause only when the evidence rules out the others. Anything less is
-//! [`Cause::Unknown`], with advice on what would decide it.
+//! They ask two separate questions: what takes the time, and would more connections help? A rule names a
+//! cause only when the samples rule out the others. Anything less is [`Why::Undecided`].
+//!
+//! | module | job |
+//! | --- | --- |
+//! | `pool` | which pools stall, and which rules apply to each |
+//! | `holds` | what each held server was doing in each sample, and for how long |
+//! | `full_pool` | the cause, for a pool that is at its size |
+//! | `below_size`, `dropped` | the cause, for a pool that gets no more servers |
+//! | `pooler` | a pooler that takes no new clients |
+//! | `database` | a database by itself |
+//! | `locks`, `lock_graph` | who is at the head of the lock waits |
+//! | `shares`, `pressure` | where the time went, and how hard the server works |
+//! | `index` | joins a pooler's servers to the database's connections |
 
+mod below_size;
 mod database;
-mod drops;
-mod growth;
-mod holders;
+mod dropped;
+mod full_pool;
 mod holds;
-mod linked;
+mod index;
+mod lock_graph;
 mod locks;
 mod pool;
-mod scene;
+mod pooler;
+mod pressure;
+mod shares;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
-pub use crate::model::{Cause, ConnectionSummary, Finding};
-pub use database::{database_findings, looks_troubled};
-pub use linked::linked_findings;
-pub use pool::{Scope, needs_database, pooler_findings};
-pub use scene::{Backend, Look};
+use std::collections::HashMap;
+use std::hash::Hash;
 
-/// Work and waits shorter than this many seconds are ordinary.
-const LONG: f64 = 1.0;
+pub use database::{database_verdicts, looks_troubled};
+pub use index::Index;
+pub use pool::{Scope, needs_database, pool_verdicts};
+pub use pooler::{may_be_suspended, pooler_verdicts};
+pub use verdict::*;
+
+/// A wait or a hold of this many seconds lasts: it is no longer one of many that come and go.
+const LASTING: f64 = 1.0;
+/// A transaction is offered for ending only once it has been in the way for this many seconds.
+const WORTH_ENDING: f64 = 2.0;
+
+fn group<T, K: Hash + Eq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> HashMap<K, Vec<T>> {
+    let mut groups = HashMap::<K, Vec<T>>::new();
+    for item in items {
+        groups.entry(key(&item)).or_default().push(item);
+    }
+    groups
+}
+
+/// Each value with its count, the most frequent first.
+fn tally<T: Hash + Ord>(items: impl IntoIterator<Item = T>) -> Vec<(T, usize)> {
+    let mut counts = HashMap::<T, usize>::new();
+    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by(|(a, ours), (b, theirs)| theirs.cmp(ours).then_with(|| a.cmp(b)));
+    counts
+}
+
+fn most_frequent<T: Hash + Ord>(items: impl IntoIterator<Item = T>) -> Option<T> {
+    tally(items).into_iter().next().map(|(item, _)| item)
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
+/// 0 for none.
+fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let (sum, count) = values.into_iter().fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
+    sum / f64::from(count.max(1))
+}
+
+/// 0 for a part of nothing.
+fn ratio(part: usize, whole: usize) -> f64 {
+    part as f64 / whole.max(1) as f64
+}

@@ -1,136 +1,148 @@
-//! From a pool's waiters to the cause.
+//! Which pools stall, and which rules apply to each.
 
-use std::collections::HashSet;
+use super::below_size::Pool;
+use super::holds::Holds;
+use super::index::{Index, SampleIndex};
+use super::pooler::suspension;
+use super::{Doubt, LASTING, Verdict, Why, dropped, full_pool, ratio};
+use crate::model::{
+    Cause, Limit, PoolKey, PoolQueue, PoolerSample, PoolerState, ServerState, Waiters, largest_first,
+};
 
-use super::holders::Holders;
-use super::holds::Watch;
-use super::scene::{Look, Scene};
-use super::{Cause, Finding, LONG, drops, growth};
-use crate::model::{Limit, Pool, PoolKey, ServerState};
-use crate::model::{Waiters, largest_first};
-
-#[derive(Debug, Default)]
-pub struct Verdict {
-    /// The worst pool first, and within a pool its main cause first.
-    pub findings: Vec<Finding>,
-    /// False when one more look, a little later, could change the answer.
-    pub settled: bool,
-}
-
-fn has_servers(pool: &Pool) -> bool {
-    ["active", "idle", "used", "tested"].iter().any(|state| pool.servers_in(state).is_some_and(|n| n > 0))
-}
-
-/// Whether the rules have a use for the database behind this pool.
-pub fn needs_database(pool: &Pool) -> bool {
-    pool.waiting() > 0 || !has_servers(pool)
-}
-
-/// Which pools to judge, and how much to say.
+/// Which pools to judge, and how many.
 pub struct Scope<'a> {
     pub wanted: &'a (dyn Fn(&PoolKey) -> bool + Sync),
-    /// Judging stops at the first pool past this many findings.
-    pub findings: usize,
-    /// The length of each list in a finding.
-    pub rows: usize,
+    /// Judging stops at the first pool past this many verdicts.
+    pub verdicts: usize,
 }
 
-/// Judges the last of `looks`. Earlier looks show what lasts.
-pub fn pooler_findings(connection: &str, looks: &[Look], scope: &Scope) -> Verdict {
-    let scenes: Vec<_> = looks.iter().filter_map(Scene::new).collect();
-    let Some((now, earlier)) = scenes.split_last() else { return Verdict::default() };
-    let watch = Watch { earlier, now };
-    let queued_before: Vec<HashSet<_>> = (earlier.iter())
-        .map(|scene| scene.facts.pools.iter().filter(|it| it.waiting() > 0).map(|it| &it.key).collect())
-        .collect();
+/// The pools for which the rules have a use of the database: those with a waiter, and those with no server.
+pub fn needs_database<'a>(
+    setup: &'a PoolerState,
+    sample: &'a PoolerSample,
+) -> impl Iterator<Item = &'a PoolKey> {
+    let served = sample.servers.iter().filter(|server| server.state != ServerState::Login);
+    let served: std::collections::HashSet<_> = served.map(|server| &server.key).collect();
+    let unserved = setup.pools.iter().map(|pool| &pool.key).filter(move |key| !served.contains(key));
+    sample.queues.iter().filter(|queue| queue.waiting > 0).map(|queue| &queue.key).chain(unserved)
+}
 
-    let mut verdict = Verdict { findings: Vec::new(), settled: true };
-    for (longest_wait, pool) in worst_first(now, scope) {
-        if verdict.findings.len() > scope.findings {
+/// The worst pool first, and within a pool its main cause first.
+pub fn pool_verdicts(index: &Index, scope: &Scope) -> Vec<Verdict> {
+    let Some((now, setup)) = index.now().zip(index.recording.setup()) else { return Vec::new() };
+    let mut stalls = Vec::new();
+    for key in setup.pools.iter().map(|pool| &pool.key).filter(|key| (scope.wanted)(key)) {
+        let queued = index.samples.iter().filter(|sample| queue(sample, key).is_some());
+        stalls.push((Pool { index, now, setup, key }, stalled(index, key, queued.collect())));
+    }
+    let rank = |(pool, samples): &(Pool, Vec<&SampleIndex>)| {
+        samples.last().and_then(|it| queue(it, pool.key)).map(|it| (it.longest_wait_seconds, it.waiting))
+    };
+    stalls.sort_by(|a, b| rank(b).partial_cmp(&rank(a)).unwrap_or(std::cmp::Ordering::Equal));
+    let mut verdicts = Vec::new();
+    for (pool, samples) in stalls {
+        if verdicts.len() > scope.verdicts {
             break;
         }
-        let always_queued = queued_before.iter().all(|queued| queued.contains(&pool.key));
-        let mut user = Some(&pool.key.user);
-        let findings = if pool.waiting() == 0 {
-            // After a failed login the pooler drops clients, so an empty queue proves nothing.
-            if growth::paused(now, pool).is_some() {
-                continue;
-            }
-            let mut found = growth::refused(now, pool, false);
-            if found.is_none() && drops::possible(now, pool) {
-                found = drops::finding(&watch, pool).map(|it| growth::refused(now, pool, true).unwrap_or(it));
-                verdict.settled &= found.is_some() || watch.seconds() >= LONG;
-                user = user.filter(|_| now.pools(&pool.key.database).len() == 1);
-            }
-            Vec::from_iter(found)
-        } else if longest_wait >= LONG || (always_queued && !earlier.is_empty()) {
-            let (findings, patience) = explain(&watch, pool);
-            verdict.settled &= watch.seconds() >= patience;
-            findings
+        verdicts.extend(if samples.is_empty() {
+            Vec::from_iter(without_queue(pool))
         } else {
-            // A queue that is gone at the next look is a busy pool at work.
-            verdict.settled &= !always_queued;
-            continue;
-        };
-        let waiters = now.waiters(&pool.key).iter().map(|group| Waiters {
-            application_name: group.application_name.clone(),
-            addr: group.addr.clone(),
-            count: group.count,
+            with_queue(pool, samples)
         });
-        let waiters = largest_first(waiters.collect());
-        let whole = |finding| Finding {
-            connection: connection.to_owned(),
-            database: Some(pool.key.database.clone()),
-            user: user.cloned(),
-            waiting_clients: pool.waiting(),
-            longest_wait_s: Some(longest_wait),
-            waiters: waiters.clone(),
-            ..finding
-        };
-        verdict.findings.extend(findings.into_iter().map(|finding| whole(finding).cut(scope.rows)));
     }
-    verdict
+    verdicts
 }
 
-/// The pools that may have a finding, each with its longest wait.
-fn worst_first<'a>(scene: &Scene<'a>, scope: &Scope) -> Vec<(f64, &'a Pool)> {
-    // A client that was queued during its login has no wait in SHOW POOLS.
-    let longest_wait = |pool: &'a Pool| {
-        let waits = scene.waiters(&pool.key).iter().map(|group| group.longest_wait_seconds);
-        waits.chain(pool.longest_wait_seconds).fold(0.0, f64::max)
+fn queue<'a>(sample: &SampleIndex<'a>, key: &PoolKey) -> Option<&'a PoolQueue> {
+    sample.pooler?.queue(key).filter(|queue| queue.waiting > 0)
+}
+
+/// The samples in which a pool had a queue, if that is a stall and is not over; else none. A queue that comes
+/// and goes with short waits is a busy pool at work.
+fn stalled<'i, 'a>(
+    index: &Index,
+    key: &PoolKey,
+    queued: Vec<&'i SampleIndex<'a>>,
+) -> Vec<&'i SampleIndex<'a>> {
+    let (Some(first), Some(last), Some(now)) = (queued.first(), queued.last(), index.now()) else {
+        return Vec::new();
     };
-    let pools = scene.facts.pools.iter().filter(|pool| (scope.wanted)(&pool.key) && needs_database(pool));
-    let mut pools: Vec<_> = pools.map(|pool| (longest_wait(pool), pool)).collect();
-    pools.sort_by(|(a, ours), (b, theirs)| b.total_cmp(a).then(theirs.waiting().cmp(&ours.waiting())));
-    pools
+    let wait = |sample: &SampleIndex| queue(sample, key).map_or(0.0, |queue| queue.longest_wait_seconds);
+    let longest = queued.iter().map(|sample| wait(sample)).fold(0.0, f64::max);
+    let taken = || index.samples.iter().filter(|sample| sample.pooler.is_some());
+    let share = ratio(queued.len(), taken().count());
+    let bursts = taken().filter(|it| (first.at..=last.at).contains(&it.at)).count() > queued.len();
+    let goes_on = std::ptr::eq(*last, now) || bursts;
+    let frequent = queued.len() >= 3 && (share >= 0.6 || share >= 0.3 && longest >= 0.1);
+    let counts = longest >= LASTING || frequent || (!bursts && queued.len() >= 5);
+    if goes_on && counts { queued } else { Vec::new() }
 }
 
-/// The findings, and the seconds of watching after which more would add nothing.
-fn explain<'a>(watch: &Watch<'a>, pool: &'a Pool) -> (Vec<Finding>, f64) {
-    if let Some(paused) = growth::paused(watch.now, pool) {
-        return (vec![paused], 0.0);
+/// A pool with no server may drop its clients, so an empty queue proves nothing.
+fn without_queue(pool: Pool) -> Option<Verdict> {
+    let serves = pool.now.servers(pool.key).iter().any(|server| server.state != ServerState::Login);
+    if serves || pool.paused().is_some() {
+        return None;
     }
-    let servers = watch.now.servers(&pool.key);
-    let holders = Holders::new(watch, pool, servers);
-    let stuck = holders.stuck();
-    let logged_in = servers.iter().filter(|server| server.state != ServerState::Login).count() as u64;
-    let full = pool.size.and_then(Limit::finite).is_some_and(|size| logged_in >= size.max(1));
-    if !full {
-        let stunted = growth::stunted(watch, pool);
-        let patience = if stunted.cause == Cause::Unknown { LONG } else { 0.0 };
-        // What the servers are doing still matters: a higher limit is no cure for a lock.
-        return (std::iter::once(stunted).chain(stuck).collect(), patience);
-    }
-    if !stuck.is_empty() {
-        return (stuck, holders.patience());
-    }
-    match holders.turning() {
-        Some(mut turning) => {
-            if let Some(limit) = growth::limit(watch.now, pool) {
-                turning.advice += &format!(" {} That limit must rise with pool_size.", limit.summary);
-            }
-            (vec![turning], LONG)
+    let (verdict, user) = match pool.refused(false) {
+        Some(verdict) => (verdict, Some(&pool.key.user)),
+        None => {
+            let verdict = dropped::verdict(pool)?;
+            let pools = pool.setup.pools.iter().filter(|it| it.key.database == pool.key.database);
+            (verdict, Some(&pool.key.user).filter(|_| pools.count() == 1))
         }
-        None => (vec![holders.undecided()], holders.patience()),
-    }
+    };
+    let (database, user) = (Some(pool.key.database.clone()), user.cloned());
+    Some(Verdict { of_pool: true, database, user, longest_wait_seconds: Some(0.0), ..verdict })
+}
+
+fn with_queue<'i, 'a>(pool: Pool<'i, 'a>, samples: Vec<&'i SampleIndex<'a>>) -> Vec<Verdict> {
+    let key = pool.key;
+    let Some((last, queue)) = samples.last().and_then(|last| Some((*last, queue(last, key)?))) else {
+        return Vec::new();
+    };
+    let size = pool.setup.pool(key).and_then(|pool| pool.size).and_then(Limit::finite);
+    let logged_in =
+        |it: &&SampleIndex| it.servers(key).iter().filter(|it| it.state != ServerState::Login).count() as u64;
+    // A server that has reached the end of its life leaves a gap for a moment.
+    let most = samples.iter().rev().take(3).map(logged_in).max().unwrap_or(0);
+    let holds = Holds::new(pool.index, key, samples);
+    let pool = Pool { now: last, ..pool };
+    let verdicts = match (pool.paused(), size.filter(|size| most >= (*size).max(1))) {
+        (None, Some(size)) => full_pool::explain(&holds, size, pool.limit().map(|(limit, _)| limit)),
+        // A suspended pooler passes nothing on, so its servers only seem to wait for their clients.
+        (Some(paused), _) if suspension(pool.index.recording).is_some() => vec![paused],
+        (paused, _) => {
+            let (first, mut stuck) =
+                (paused.unwrap_or_else(|| pool.why_below_size()), full_pool::also_stuck(&holds));
+            let stopped = stuck
+                .first()
+                .is_some_and(|it| matches!(it.why.cause(), Cause::LockWait | Cause::ReplicationWait));
+            match first.why {
+                Why::Undecided(Doubt::StillOpening, _) if stopped => {}
+                Why::Undecided(..) if stopped => stuck.push(first),
+                _ => stuck.insert(0, first),
+            }
+            stuck
+        }
+    };
+    let waiters = last.clients(key).iter().filter(|group| group.waiting > 0).map(|group| Waiters {
+        application_name: group.application_name.clone(),
+        addr: group.addr.clone(),
+        count: group.waiting,
+    });
+    let (waiters, time_spent) = (largest_first(waiters.collect()), holds.time_spent());
+    let evidence = holds.view().map(|view| (view.target.name.clone(), view.target.kind));
+    let whole = |verdict: Verdict| Verdict {
+        of_pool: true,
+        database: Some(key.database.clone()),
+        user: Some(key.user.clone()),
+        waiting: queue.waiting,
+        longest_wait_seconds: Some(queue.longest_wait_seconds),
+        waiters: waiters.clone(),
+        time_spent: time_spent.clone(),
+        evidence: verdict.evidence.clone().or(evidence.clone()),
+        ..verdict
+    };
+    verdicts.into_iter().map(whole).collect()
 }

@@ -1,7 +1,7 @@
 //! Findings as plain text. Every line passes through [`printable`], so a client's name stays text.
 
-use super::words::{self, PARTY_COLUMNS, party_cells, printable};
-use crate::model::Finding;
+use super::words::{self, CONNECTION_COLUMNS, connection_cells, printable};
+use crate::model::{Finding, MoreConnections, Tags, TimeSpent};
 
 const INDENT: &str = "   ";
 
@@ -27,7 +27,8 @@ pub fn render(connection: &str, findings: &[Finding], notes: &[String]) -> Strin
 
 fn body(finding: &Finding) -> Vec<String> {
     let mut lines = vec![finding.summary.clone()];
-    let rows: Vec<_> = finding.connections().map(|(role, party)| party_cells(role, party)).collect();
+    let rows: Vec<_> =
+        finding.connections().map(|(role, connection)| connection_cells(role, connection)).collect();
     if !rows.is_empty() {
         lines.push(String::new());
         lines.extend(table(rows));
@@ -39,15 +40,52 @@ fn body(finding: &Finding) -> Vec<String> {
         groups.extend(finding.waiters_truncated.then(|| "and more".to_owned()));
         lines.push(format!("Waiting: {}", groups.join(", ")));
     }
+    lines.extend(finding.time_spent.iter().flat_map(shares));
+    let heads = finding.root_blockers.iter().take(3).chain(finding.chain.first());
+    for connection in heads.chain(finding.blamed().filter(|_| finding.root_blockers.is_empty())) {
+        if let Some((pid, statement)) = connection.pid.zip(connection.statement.as_ref()) {
+            lines.push(format!("Statement of pid {pid}: {statement}{}", tags(connection.tags.as_ref())));
+        }
+    }
+    lines.extend(match finding.more_connections {
+        MoreConnections::Helps => Some("More connections: would help".to_owned()),
+        MoreConnections::DoesNotHelp => Some("More connections: would not help".to_owned()),
+        MoreConnections::Unknown => None,
+    });
     lines.push(format!("Advice: {}", finding.advice));
+    lines.extend(finding.command.as_ref().map(|command| format!("Command: {command}")));
     lines
 }
 
+fn shares(time: &TimeSpent) -> Vec<String> {
+    let line = |title: &str, parts: Vec<(String, f64)>| {
+        let parts =
+            Vec::from_iter(parts.iter().map(|(name, share)| format!("{name} {}", words::percent(*share))));
+        (!parts.is_empty()).then(|| format!("{title}: {}", parts.join(", ")))
+    };
+    let activities =
+        time.activities().into_iter().map(|(activity, share)| (activity.as_str().to_owned(), share));
+    let applications = (time.by_application.iter())
+        .map(|row| (row.application_name.as_deref().map_or("unnamed".to_owned(), words::clip), row.share));
+    let statements = time.by_statement.iter().take(3).filter_map(|row| {
+        let text = row.statement.clone().or(row.query_id.as_ref().map(|id| format!("query_id {id}")))?;
+        Some(format!("{:>4} in {text}{}", words::percent(row.share), tags(row.tags.as_ref())))
+    });
+    let totals =
+        [line("Time by activity", activities.collect()), line("By application", applications.collect())];
+    totals.into_iter().flatten().chain(statements).collect()
+}
+
+/// After a space.
+fn tags(tags: Option<&Tags>) -> String {
+    tags.into_iter().flatten().map(|(name, value)| format!(" [{name}: {value}]")).collect()
+}
+
 /// Aligned columns under their headings, without those that no row fills.
-fn table(rows: Vec<[String; PARTY_COLUMNS.len()]>) -> Vec<String> {
+fn table(rows: Vec<[String; CONNECTION_COLUMNS.len()]>) -> Vec<String> {
     let filled: Vec<_> =
-        (0..PARTY_COLUMNS.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
-    let rows: Vec<_> = std::iter::once(PARTY_COLUMNS.map(str::to_uppercase))
+        (0..CONNECTION_COLUMNS.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
+    let rows: Vec<_> = std::iter::once(CONNECTION_COLUMNS.map(str::to_uppercase))
         .chain(rows.into_iter().map(|row| row.map(|cell| printable(&cell))))
         .collect();
     let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
@@ -63,7 +101,7 @@ mod tests {
     use crate::model::{Cause, ConnectionSummary, Waiters};
 
     fn finding(application: &str) -> Finding {
-        let party = ConnectionSummary {
+        let connection = ConnectionSummary {
             pid: Some(71),
             state: crate::model::SessionState::IdleInTransaction,
             application_name: Some(application.to_owned()),
@@ -78,10 +116,10 @@ mod tests {
             user: Some("app".to_owned()),
             waiting_clients: 3,
             longest_wait_s: Some(3.21),
-            summary: format!("It is {}.", words::who(&party)),
+            summary: format!("It is {}.", words::who(&connection)),
             advice: "Commit.".to_owned(),
             waiters: vec![Waiters { application_name: Some(application.to_owned()), addr: None, count: 3 }],
-            holders: vec![party],
+            holders: vec![connection],
             ..Finding::default()
         }
     }

@@ -1,10 +1,11 @@
 //! Small phrases that findings, the terminal and the page share.
 
-use crate::model::{ConnectionSummary, Finding, Waiters};
+use crate::diagnose::Client;
+use crate::model::{Activity, ConnectionSummary, Finding, Lock, LockKind, SessionState, Waiters};
 
-/// The headings of [`party_cells`].
-pub const PARTY_COLUMNS: [&str; 8] =
-    ["role", "pid", "state", "for", "user", "application", "address", "blocked by"];
+/// The headings of [`connection_cells`].
+pub const CONNECTION_COLUMNS: [&str; 9] =
+    ["role", "pid", "state", "waits on", "for", "user", "application", "address", "blocked by"];
 
 /// False for a character that could move a terminal's cursor or reorder the text around it.
 pub fn is_printable(c: char) -> bool {
@@ -32,6 +33,7 @@ pub fn clip(name: &str) -> String {
 /// A duration to two figures or so: `40 ms`, `3.2 s`, `5 min`.
 pub fn duration(seconds: f64) -> String {
     match seconds {
+        0.00005..0.00095 => format!("{:.1} ms", seconds * 1e3),
         ..0.9995 => format!("{:.0} ms", seconds * 1e3),
         ..9.95 => format!("{seconds:.1} s"),
         ..119.5 => format!("{seconds:.0} s"),
@@ -49,17 +51,59 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-fn client(name: Option<&str>, addr: Option<&str>) -> Option<String> {
-    match (name.map(clip), addr) {
+/// `84%`.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// A note as a sentence: with a capital and a full stop.
+pub fn sentence(note: &str) -> String {
+    let mut letters = note.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+/// `billing`, or `unnamed clients at 10.0.0.5`.
+pub fn client(client: &Client) -> String {
+    match client {
+        Client::Named(name) => clip(name),
+        Client::Unnamed(Some(addr)) => format!("unnamed clients at {addr}"),
+        Client::Unnamed(None) => "unnamed clients".to_owned(),
+    }
+}
+
+/// `a row of orders`, `the table orders (AccessShareLock)`.
+pub fn lock_name(lock: &Lock) -> String {
+    let mode = lock.mode.as_ref().map_or(String::new(), |mode| format!(" ({})", clip(mode)));
+    match (lock.kind, lock.relation.as_deref().map(clip), lock.key.as_deref().map(clip)) {
+        (LockKind::Row, Some(table), _) => format!("a row of {table}"),
+        (LockKind::Row, None, _) => "a row".to_owned(),
+        (LockKind::Advisory, _, Some(key)) => format!("the advisory lock {key}"),
+        (LockKind::Advisory, ..) => "an advisory lock".to_owned(),
+        (LockKind::Table, Some(table), _) => format!("the table {table}{mode}"),
+        (LockKind::Table, None, _) => format!("a table{mode}"),
+        (LockKind::Metadata, Some(table), _) => format!("the metadata lock of {table}{mode}"),
+        (LockKind::Metadata, None, _) => format!("a metadata lock{mode}"),
+        (LockKind::Other, Some(table), _) => format!("a lock on {table}{mode}"),
+        (LockKind::Other, None, _) => format!("a lock{mode}"),
+    }
+}
+
+fn name_at(name: Option<String>, addr: Option<&str>) -> Option<String> {
+    match (name, addr) {
         (Some(name), Some(addr)) => Some(format!("{name} at {addr}")),
         (name, addr) => name.or(addr.map(str::to_owned)),
     }
 }
 
 /// `pid 71 (billing at 10.0.0.5)`, with whichever parts are known.
-pub fn who(party: &ConnectionSummary) -> String {
-    let name = party.application_name.as_deref().or(party.user.as_deref());
-    match (party.pid, client(name, party.addr.as_deref())) {
+pub fn who(connection: &ConnectionSummary) -> String {
+    if let Some(gid) = &connection.gid {
+        return format!("the prepared transaction {:?}", clip(gid));
+    }
+    let unnamed =
+        || connection.user.as_deref().map(|user| format!("an unnamed client of the user {}", clip(user)));
+    let name = connection.application_name.as_deref().map(clip).or_else(unnamed);
+    match (connection.pid, name_at(name, connection.addr.as_deref())) {
         (Some(pid), Some(client)) => format!("pid {pid} ({client})"),
         (Some(pid), None) => format!("pid {pid}"),
         (None, client) => client.unwrap_or_else(|| "an unknown client".to_owned()),
@@ -67,23 +111,24 @@ pub fn who(party: &ConnectionSummary) -> String {
 }
 
 /// [`who`], then what it has been doing and for how long.
-pub fn who_and_what(party: &ConnectionSummary) -> String {
-    let what = match party.state.as_str() {
-        "active" => "on one statement",
-        "idle" => "idle",
-        "idle_in_transaction" => "idle in a transaction",
-        "idle_in_transaction_aborted" => "idle in an aborted transaction",
-        _ => return who(party),
+pub fn who_and_what(connection: &ConnectionSummary) -> String {
+    let what = match (connection.state, connection.activity) {
+        (_, Activity::Client) => "waiting for its client",
+        (SessionState::Active, _) => "on one statement",
+        (SessionState::Idle, _) => "idle",
+        (SessionState::IdleInTransaction, _) => "idle in a transaction",
+        (SessionState::IdleInTransactionAborted, _) => "idle in an aborted transaction",
+        _ => return who(connection),
     };
-    match party.seconds {
-        Some(seconds) => format!("{}, {what} for {}", who(party), duration(seconds)),
-        None => format!("{}, {what}", who(party)),
+    match connection.seconds {
+        Some(seconds) => format!("{}, {what} for {}", who(connection), duration(seconds)),
+        None => format!("{}, {what}", who(connection)),
     }
 }
 
 /// `3 × web at 10.0.0.5`.
 pub fn waiters(group: &Waiters) -> String {
-    let who = client(group.application_name.as_deref(), group.addr.as_deref());
+    let who = name_at(group.application_name.as_deref().map(clip), group.addr.as_deref());
     format!("{} × {}", group.count, who.as_deref().unwrap_or("unnamed"))
 }
 
@@ -101,21 +146,22 @@ pub fn queue(finding: &Finding) -> Option<String> {
     })
 }
 
-/// A row of a table of parties; a cell is empty where nothing is known.
-pub fn party_cells(role: &str, party: &ConnectionSummary) -> [String; PARTY_COLUMNS.len()] {
-    let address = match (&party.addr, party.port) {
+/// A row of a table of connections; a cell is empty where nothing is known.
+pub fn connection_cells(role: &str, connection: &ConnectionSummary) -> [String; CONNECTION_COLUMNS.len()] {
+    let address = match (&connection.addr, connection.port) {
         (Some(addr), Some(port)) if addr.contains(':') => format!("[{addr}]:{port}"),
         (Some(addr), Some(port)) => format!("{addr}:{port}"),
         (addr, _) => addr.clone().unwrap_or_default(),
     };
-    let blockers: Vec<_> = party.blocked_by.iter().flatten().map(i64::to_string).collect();
+    let blockers: Vec<_> = connection.blocked_by.iter().flatten().map(i64::to_string).collect();
     [
         role.to_owned(),
-        party.pid.map(|pid| pid.to_string()).unwrap_or_default(),
-        party.state.as_str().to_owned(),
-        party.seconds.map(duration).unwrap_or_default(),
-        party.user.as_deref().map(clip).unwrap_or_default(),
-        party.application_name.as_deref().map(clip).unwrap_or_default(),
+        connection.pid.map(|pid| pid.to_string()).unwrap_or_default(),
+        connection.state.as_str().to_owned(),
+        connection.wait_event.as_deref().map(clip).unwrap_or_default(),
+        connection.seconds.map(duration).unwrap_or_default(),
+        connection.user.as_deref().map(clip).unwrap_or_default(),
+        connection.application_name.as_deref().map(clip).unwrap_or_default(),
         address,
         clip(&blockers.join(", ")),
     ]

@@ -75,6 +75,10 @@ impl Fleet {
         self.roster.borrow().clone()
     }
 
+    pub fn watch_roster(&self) -> watch::Receiver<Arc<Roster>> {
+        self.roster.subscribe()
+    }
+
     /// The roster, once each `discover` host has been looked up.
     pub async fn complete_roster(&self) -> Arc<Roster> {
         let _ = self.roster.subscribe().wait_for(|roster| roster.complete).await;

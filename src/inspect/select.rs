@@ -12,7 +12,7 @@ use crate::config::TargetConfig;
 use crate::fleet::{Entry, Roster};
 use crate::worker::Target;
 
-const MAX_MEMBERS: usize = 256;
+pub const MAX_MEMBERS: usize = 256;
 
 /// The targets that a tool can answer about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

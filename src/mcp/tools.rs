@@ -127,7 +127,13 @@ pub const TOOLS: &[Tool] = &[
         listed: |_, _| true,
         call: |roster, args| {
             let ask = |subject| diagnose::read(roster, subject, args.text("database"), args.limit());
-            async move { selection(roster, Need::Diagnose, args)?.answer(ask).await }.boxed()
+            async move {
+                if args.text("connection").or(args.text("group")).is_some() {
+                    return selection(roster, Need::Diagnose, args)?.answer(ask).await;
+                }
+                diagnose::read_every(roster, args.text("database"), args.limit()).await.map(|all| json!(all))
+            }
+            .boxed()
         },
     },
     Tool {

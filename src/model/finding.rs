@@ -1,6 +1,6 @@
 //! What a diagnosis says. The field names are public.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -125,11 +125,13 @@ impl Finding {
         }
     }
 
-    /// Everyone named, from the heads of the chains down, each with its role.
+    /// Everyone named, once, from the heads of the chains down, each with its role.
     pub fn connections(&self) -> impl Iterator<Item = (&'static str, &ConnectionSummary)> {
-        [("root blocker", &self.root_blockers), ("blocker", &self.chain), ("holder", &self.holders)]
-            .into_iter()
-            .flat_map(|(role, list)| list.iter().map(move |connection| (role, connection)))
+        let links: HashSet<_> = self.chain.iter().filter_map(|link| link.pid).collect();
+        let holders = self.holders.iter().filter(move |it| it.pid.is_none_or(|pid| !links.contains(&pid)));
+        (self.root_blockers.iter().map(|head| ("root blocker", head)))
+            .chain(self.chain.iter().map(|link| ("blocker", link)))
+            .chain(holders.map(|it| (if it.activity == Activity::Lock { "blocked" } else { "holder" }, it)))
     }
 
     /// Whether [`Self::connections`] leaves someone out.

@@ -8,6 +8,7 @@ mod failure;
 mod finding;
 mod incident;
 mod pooler;
+mod recording;
 mod session;
 mod setup;
 mod snapshot;
@@ -18,9 +19,7 @@ mod table;
 pub use activity::Activity;
 pub use database::{BufferCache, ConnectionCounts, DatabaseFacts, UserConnections};
 pub use demand::Rollup;
-pub use evidence::{
-    DatabaseEvidence, LinkedClient, PoolUse, PoolerEvidence, RoughAge, Server, ServerState, WaiterGroup,
-};
+pub use evidence::*;
 pub use failure::{Failure, Gap, Reason, Section};
 pub use finding::*;
 pub use incident::*;
@@ -28,6 +27,7 @@ pub use pooler::{
     CLIENT_STATES, CONSOLE_DATABASE, ClientGroup, ClientLimit, ConsoleTables, Limit, OTHER, Pool, PoolKey,
     PoolLoad, PoolerDatabase, PoolerFacts, PoolerLoad, PoolerUser, Process, SERVER_STATES, Traffic,
 };
+pub use recording::*;
 pub use session::*;
 pub use setup::{DatabaseSetup, PoolerSetup, ServerSetup, Setup, UserSetup};
 pub use snapshot::{Facts, Kind, Moment, Snapshot};

@@ -27,6 +27,8 @@ pub struct PoolerFacts {
     /// Client connections that count against `max_clients`.
     pub clients: Option<u64>,
     pub max_clients: Option<u64>,
+    /// The limit on the servers of a user who has none of its own.
+    pub default_user_limit: Option<u64>,
     /// Whether a global PAUSE or SUSPEND is in force.
     pub all_paused: Option<bool>,
     /// Whether that is a SUSPEND, under which no client is read and so none is seen to wait.
@@ -212,7 +214,7 @@ pub struct PoolLoad {
     pub busy: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PoolerDatabase {
     pub name: String,
     /// The database's name on the server behind the pooler.
@@ -243,7 +245,7 @@ impl PoolerDatabase {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PoolerUser {
     pub name: String,
     /// `None` when the user has no size of its own.
@@ -255,7 +257,7 @@ pub struct PoolerUser {
 }
 
 /// One database's running totals.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Traffic {
     pub database: String,
     /// Transactions, queries, microseconds in transactions, in queries and waiting, bytes
@@ -264,6 +266,27 @@ pub struct Traffic {
 }
 
 impl Traffic {
+    pub fn transactions(&self) -> Option<u64> {
+        self.totals[0]
+    }
+
+    pub fn statements(&self) -> Option<u64> {
+        self.totals[1]
+    }
+
+    /// Time in the queue included.
+    pub fn transaction_micros(&self) -> Option<u64> {
+        self.totals[2]
+    }
+
+    pub fn wait_micros(&self) -> Option<u64> {
+        self.totals[4]
+    }
+
+    pub fn received_bytes(&self) -> Option<u64> {
+        self.totals[5]
+    }
+
     pub fn absorb(&mut self, other: &Self) {
         add_each(&mut self.totals, &other.totals);
     }

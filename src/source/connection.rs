@@ -69,7 +69,7 @@ impl Connection {
         }
     }
 
-    pub fn console(&self) -> Result<&Console, Failure> {
+    pub fn console(&mut self) -> Result<&mut Console, Failure> {
         match self {
             Self::PgBouncer(console) => Ok(console),
             _ => Err(Failure::new(Reason::Query, "this is a database", "name a pooler")),

@@ -19,17 +19,17 @@ mod sizing;
 mod stalls;
 mod state;
 mod trackers;
+mod usual;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::deadline::Deadline;
-use self::demand::{Reply, Request};
+use self::demand::{LastReads, Request};
 use self::link::Link;
 pub use self::pool_demand::ServerState;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
@@ -38,10 +38,7 @@ use self::sizing::Demand;
 pub use self::state::TargetState;
 use self::trackers::Tracked;
 use crate::config::TargetConfig;
-use crate::model::{
-    DatabaseEvidence, Failure, Kind, Moment, PoolerEvidence, PoolerLoad, Reason, Snapshot, SocketFilter,
-    Sockets,
-};
+use crate::model::{Kind, Moment, PoolerLoad};
 
 const FAREWELL: Duration = Duration::from_millis(500);
 
@@ -54,6 +51,7 @@ pub struct Target {
     queues: Mutex<Queues>,
     demand: Mutex<Demand>,
     stalls: Arc<Mutex<Tracked>>,
+    last_reads: Mutex<LastReads>,
     requests: mpsc::UnboundedSender<Request>,
     stop: CancellationToken,
     /// Cancelled once the worker has closed its connection.
@@ -78,6 +76,7 @@ impl Target {
             queues: Mutex::new(Queues::new(config.max_pools)),
             demand: Mutex::default(),
             stalls: shared.tracker_for(&config),
+            last_reads: Mutex::default(),
             requests,
             stop: CancellationToken::new(),
             ended: CancellationToken::new(),
@@ -111,7 +110,7 @@ impl Target {
                     activity_interval.map(|every| Box::pin(activity::run(&self, &link, every)))
                 ),
                 OptionFuture::from(self.polled.then(|| login::run(&self, &link))),
-                demand::serve(&link, &mut requests),
+                demand::serve(&self, &link, &mut requests),
             )
         };
         self.stop.run_until_cancelled(duties).await;
@@ -132,37 +131,8 @@ impl Target {
         self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The last poll's outcome; with `fresh`, or before any poll, a new read's.
-    pub async fn snapshot(&self, fresh: bool) -> Result<Arc<Snapshot>, Failure> {
-        match self.state().latest.clone().filter(|_| !fresh) {
-            Some(outcome) => outcome,
-            None => self.ask(Request::Snapshot).await,
-        }
-    }
-
-    pub async fn sockets(&self, filter: SocketFilter) -> Result<Arc<Sockets>, Failure> {
-        self.ask(|reply| Request::Sockets(filter, reply)).await
-    }
-
-    pub async fn pooler_evidence(&self) -> Result<Arc<PoolerEvidence>, Failure> {
-        self.ask(Request::PoolerEvidence).await
-    }
-
-    pub async fn database_evidence(&self) -> Result<Arc<DatabaseEvidence>, Failure> {
-        self.ask(Request::DatabaseEvidence).await
-    }
-
-    async fn ask<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Failure> {
-        let (reply, mut answer) = oneshot::channel();
-        // A stopped worker drops the request, and the reply with it.
-        let _ = self.requests.send(request(reply));
-        match Deadline::after(self.config.timeout).run(&mut answer).await {
-            Some(Ok(outcome)) => outcome,
-            Some(Err(_)) => {
-                Err(Failure::new(Reason::Query, "a reload has replaced this target", "ask again"))
-            }
-            None => Err(Failure::timeout(self.config.timeout)),
-        }
+    pub fn last_reads(&self) -> MutexGuard<'_, LastReads> {
+        self.last_reads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Waits for the first poll to end.

@@ -11,7 +11,7 @@ use super::link::Link;
 use super::overflow::Overflow;
 use super::reads::ReadSnapshot;
 use super::schedule::Schedule;
-use super::{Target, TargetState};
+use super::{Target, TargetState, usual};
 use crate::model::{Failure, Moment, Reason, Snapshot};
 use crate::source::pgbouncer::reuseport_warning;
 
@@ -54,7 +54,14 @@ fn publish(
     if let Some(facts) = pooler {
         target.queues().prune(capped.as_ref().unwrap_or(facts), Instant::now());
     }
+    let earlier = before.snapshot().and_then(Snapshot::pooler);
+    let usual =
+        earlier.zip(pooler).and_then(|(earlier, now)| usual::update(&before.usual_holds, earlier, now));
+    target.last_reads().expire();
     target.update(|state| {
+        if let Some(usual) = usual {
+            state.usual_holds = Arc::new(usual);
+        }
         state.polls += 1;
         state.read_time = link.spent();
         state.missed += plan.missed;

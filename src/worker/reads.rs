@@ -7,8 +7,7 @@ use tokio::time::Instant;
 use super::link::Read;
 use crate::config::TargetConfig;
 use crate::model::{
-    DatabaseEvidence, DatabaseSample, Depth, Failure, PoolerEvidence, PoolerLoad, Snapshot, SocketFilter,
-    Sockets,
+    DatabaseSample, Depth, Failure, PoolerLoad, PoolerSample, Snapshot, SocketFilter, Sockets,
 };
 use crate::source::Connection;
 
@@ -72,36 +71,17 @@ impl Read for ReadSockets {
     }
 }
 
-/// A pooler's side of a diagnosis.
-pub struct ReadPoolerEvidence;
+pub struct ReadServers;
 
-impl Read for ReadPoolerEvidence {
-    type Output = Arc<PoolerEvidence>;
+impl Read for ReadServers {
+    type Output = Arc<PoolerSample>;
 
     async fn run(
         &self,
         connection: &mut Connection,
-        target: &TargetConfig,
+        _: &TargetConfig,
         _: Instant,
     ) -> Result<Self::Output, Failure> {
-        connection.console()?.evidence(target).await.map(Arc::new)
-    }
-}
-
-/// A database's side of a diagnosis.
-pub struct ReadDatabaseEvidence;
-
-impl Read for ReadDatabaseEvidence {
-    type Output = Arc<DatabaseEvidence>;
-
-    async fn run(
-        &self,
-        connection: &mut Connection,
-        target: &TargetConfig,
-        deadline: Instant,
-    ) -> Result<Self::Output, Failure> {
-        // The sessions come first, as close in time to the console's lists as can be.
-        let sessions = connection.sample(target, Depth::All, deadline).await?;
-        Ok(Arc::new(DatabaseEvidence { sessions, snapshot: connection.snapshot(target, deadline).await? }))
+        connection.console()?.sample().await.map(Arc::new)
     }
 }

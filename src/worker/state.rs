@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::Sampled;
+use super::usual::UsualHolds;
 use crate::model::{Failure, Moment, PoolerFacts, Reason, Snapshot};
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +15,7 @@ pub struct TargetState {
     pub capped: Option<Arc<PoolerFacts>>,
     /// `None` with sampling off.
     pub sampled: Option<Arc<Sampled>>,
+    pub usual_holds: Arc<UsualHolds>,
     /// Why a new login fails, though the kept connection works.
     pub login: Option<Failure>,
     /// The last failed poll, which outlasts a recovery.

@@ -1,171 +1,205 @@
-//! The rules, on evidence that real servers give seldom or only in some versions.
-
-mod database;
-mod growth;
-mod holders;
+//! The rules, on evidence that real servers give seldom or only in some versions. They are tested on verdicts,
+//! never on wording.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::time::Instant;
-
-use super::pool::Verdict;
-use super::{Backend, Cause, Look, Scope, pooler_findings};
+use super::*;
 use crate::model::*;
 
-/// The pool `shop/app` of two servers, for which three clients have waited 4 s.
+/// The pool `shop/app` of two servers, pids 1 and 2, for which three clients have waited 4 s.
 #[derive(Clone)]
 struct World {
-    facts: PoolerFacts,
+    setup: PoolerState,
     servers: Vec<Server>,
-    /// `None` without a linked database.
-    database: Option<Result<DatabaseEvidence, Failure>>,
+    /// One list for each database target.
+    sessions: Vec<Vec<Session>>,
+    cover: Cover,
 }
 
 fn key() -> PoolKey {
     PoolKey::new("shop", "app")
 }
 
-fn snapshot(facts: Facts) -> Snapshot {
-    Snapshot { observed: Moment::now(), version: None, facts, gaps: Vec::new() }
-}
-
-/// A server with room for 97 applications' connections.
-fn evidence(rows: Vec<Session>, total: u64) -> DatabaseEvidence {
-    let facts = DatabaseFacts {
-        activity: Some(ConnectionCounts { total: Some(total), ..ConnectionCounts::default() }),
-        max_connections: Some(100),
-        reserved_connections: Some(3),
-        ..DatabaseFacts::default()
-    };
-    DatabaseEvidence {
-        snapshot: snapshot(Facts::Database(facts)),
-        sessions: DatabaseSample { sessions: rows, ..DatabaseSample::empty(Moment::now()) },
-    }
-}
-
-/// As the database sees it: every client of the pooler has the pooler's address.
-fn session(pid: i64, state: SessionState, seconds: f64, blocked_by: &[i64]) -> Session {
+fn session(pid: i64, activity: Activity, seconds: f64, blocked_by: Option<&[i64]>) -> Session {
+    let idle = activity == Activity::IdleInTransaction;
     Session {
         pid,
-        database: Some("shop".to_owned()),
-        user: Some("app".to_owned()),
-        application_name: Some(format!("direct{pid}")),
-        addr: Some("10.9.9.9".to_owned()),
-        state,
+        database: Some("shop".into()),
+        user: Some("app".into()),
+        application_name: Some("previous".into()),
+        port: Some(5000 + pid as u64),
+        state: if idle { SessionState::IdleInTransaction } else { SessionState::Active },
+        activity,
         seconds: Some(seconds),
-        transaction_seconds: (state != SessionState::Idle).then_some(seconds),
-        blocked_by: Some(blocked_by.to_vec()),
+        transaction_seconds: Some(seconds),
+        connected_seconds: Some(100.0),
+        transaction: Some(TransactionId { number: None, started: pid }),
+        blocked_by: blocked_by.map(<[i64]>::to_vec),
         ..Session::default()
     }
 }
 
-/// A server whose client has been silent for `silent` seconds, within a statement or between two.
-fn held(pid: i64, client: &str, statement_seconds: f64, silent: u64) -> Server {
-    let silent = Some(RoughAge(silent));
-    let client = LinkedClient {
-        id: client.to_owned(),
-        user: "app".to_owned(),
-        application_name: Some(client.to_owned()),
-        addr: Some(format!("10.0.0.{pid}")),
-        statement_seconds: Some(statement_seconds),
-        silent,
-        ..LinkedClient::default()
-    };
-    Server {
-        key: key(),
-        id: pid.to_string(),
-        pid: Some(pid),
-        silent,
-        client: Some(client),
-        ..Server::default()
-    }
-}
-
 impl World {
-    fn new(servers: impl Into<Vec<Server>>) -> Self {
-        let mode = Some("transaction".to_owned());
-        let pool = Pool { key: key(), mode, size: Some(Limit::At(2)), ..Pool::default() };
-        let database = PoolerDatabase {
-            name: "shop".to_owned(),
-            backend_database: Some("shop".to_owned()),
-            host: Some("db.example".to_owned()),
-            port: Some(5432),
-            max_connections: Some(Limit::Unlimited),
-            paused: Some(false),
-            ..PoolerDatabase::default()
+    fn new(sessions: Vec<Session>) -> Self {
+        let server = |pid: i64| Server {
+            key: key(),
+            id: pid as u32,
+            pid: Some(pid),
+            port: Some(5000 + pid as u64),
+            age: Some(RoughAge(100)),
+            held_by: Some(pid as u32),
+            client: Some(LinkedClient {
+                application_name: Some("web".into()),
+                statement_seconds: Some(9.0),
+                silent: Some(RoughAge(9)),
+                ..LinkedClient::default()
+            }),
+            ..Server::default()
         };
-        let user = PoolerUser {
-            name: "app".to_owned(),
-            max_connections: Some(Limit::Unlimited),
-            ..Default::default()
+        let setup = PoolerState {
+            pools: vec![PoolSetup {
+                key: key(),
+                mode: Some(PoolMode::Transaction),
+                size: Some(Limit::At(2)),
+            }],
+            databases: vec![PoolerDatabase {
+                name: "shop".into(),
+                backend_database: Some("shop".into()),
+                max_connections: Some(Limit::Unlimited),
+                ..PoolerDatabase::default()
+            }],
+            ..PoolerState::default()
         };
-        let facts = PoolerFacts {
-            pools: vec![pool],
-            databases: vec![database],
-            users: vec![user],
-            all_paused: Some(false),
-            ..PoolerFacts::default()
-        };
-        Self { facts, servers: servers.into(), database: None }.queue(3, 4.0)
+        Self { setup, servers: vec![server(1), server(2)], sessions: vec![sessions], cover: Cover::Certain }
     }
 
-    fn queue(mut self, waiting: u64, seconds: f64) -> Self {
-        let pool = &mut self.facts.pools[0];
-        (pool.clients[1], pool.longest_wait_seconds) = (Some(waiting), Some(seconds));
-        self
-    }
-
-    fn with(mut self, change: impl FnOnce(&mut PoolerFacts)) -> Self {
-        change(&mut self.facts);
-        self
-    }
-
-    fn linked(self, rows: impl Into<Vec<Session>>) -> Self {
-        Self { database: Some(Ok(evidence(rows.into(), 10))), ..self }
-    }
-
-    fn failing(self, reason: Reason) -> Self {
-        Self { database: Some(Err(Failure::new(reason, "no", "mend it"))), ..self }
-    }
-
-    fn look(mut self, observed: Instant) -> Look {
-        let active = self.servers.iter().filter(|it| it.key == key() && it.state == ServerState::Active);
-        self.facts.pools[0].servers[0] = Some(active.count() as u64);
-        let usage = PoolUse { observed, servers: self.servers, waiters: Vec::new() };
-        let backend = self.database.map(|read| Backend {
-            name: "db".to_owned(),
-            pooler_database: "shop".to_owned(),
-            host: "db.example".to_owned(),
-            port: 5432,
-            read: read.map(Arc::new),
-            finished: observed,
+    /// Twenty samples in which nothing changes.
+    fn recording(&self) -> Recording {
+        let pooler = Arc::new(PoolerSample {
+            observed: Moment::now(),
+            queues: vec![PoolQueue { key: key(), clients: 5, waiting: 3, longest_wait_seconds: 4.0 }],
+            clients: 6,
+            servers: self.servers.clone(),
+            groups: Arc::default(),
         });
-        let snapshot = snapshot(Facts::Pooler(Box::new(self.facts)));
-        Look { pooler: Arc::new(PoolerEvidence { snapshot, usage }), backends: Vec::from_iter(backend) }
+        let reads = self.sessions.iter().enumerate().map(|(database, sessions)| {
+            let headroom = Some(Headroom { used: 5, ceiling: 97 });
+            let sample = DatabaseSample {
+                sessions: sessions.clone(),
+                headroom,
+                ..DatabaseSample::empty(Moment::now())
+            };
+            DatabaseRead { database, lag: 0.001, sample: Arc::new(sample) }
+        });
+        let reads: Vec<_> = reads.collect();
+        let database = |index: usize| RecordedDatabase {
+            name: format!("db{index}"),
+            kind: Kind::Postgres,
+            cpus: None,
+            covers: [("shop".to_owned(), self.cover)].into(),
+            failure: None,
+        };
+        let sample = |step: u32| Sample {
+            at: f64::from(step) / 10.0,
+            pooler: Some(pooler.clone()),
+            reads: reads.clone(),
+        };
+        Recording {
+            setups: vec![(0.0, Arc::new(self.setup.clone()))],
+            databases: (0..self.sessions.len()).map(database).collect(),
+            samples: (0..20).map(sample).collect(),
+            ..Recording::default()
+        }
     }
 
-    fn verdict(self) -> Verdict {
-        watch([self])
-    }
-
-    fn causes(self) -> Vec<Cause> {
-        causes(&self.verdict())
+    fn why(&self) -> Why {
+        judge(&self.recording()).remove(0).why
     }
 }
 
-/// Looks at each world in turn, 0.6 s apart.
-fn watch(worlds: impl IntoIterator<Item = World>) -> Verdict {
-    let start = Instant::now();
-    let at = |index: u32| start + Duration::from_millis(600) * index;
-    let looks: Vec<_> = worlds.into_iter().zip(0..).map(|(world, index)| world.look(at(index))).collect();
-    pooler_findings("pooler", &looks, &Scope { wanted: &|_| true, findings: 5, rows: 20 })
+fn judge(recording: &Recording) -> Vec<Verdict> {
+    pool_verdicts(&Index::new(recording), &Scope { wanted: &|_| true, verdicts: 10 })
 }
 
-fn causes(verdict: &Verdict) -> Vec<Cause> {
-    verdict.findings.iter().map(|finding| finding.cause).collect()
+fn blocked(by: &[i64]) -> Vec<Session> {
+    Vec::from([1, 2].map(|pid| session(pid, Activity::Lock, 5.0, Some(by))))
 }
 
-fn pids(parties: &[super::ConnectionSummary]) -> Vec<i64> {
-    parties.iter().filter_map(|party| party.pid).collect()
+fn locks(sessions: Vec<Session>) -> LockWaits {
+    match World::new(sessions).why() {
+        Why::Lock(found) => *found,
+        why => panic!("{why:?}"),
+    }
+}
+
+fn idle_head(pid: i64) -> Session {
+    session(pid, Activity::IdleInTransaction, 9.0, Some(&[]))
+}
+
+#[test]
+fn a_waiter_whose_blocker_is_unknown_is_never_the_head() {
+    let found = locks([blocked(&[7]), vec![session(7, Activity::Lock, 9.0, None)]].concat());
+    assert_eq!((found.head, found.heads.len(), found.links[0].pid), (Head::Untraced(None), 0, Some(7)));
+}
+
+#[test]
+fn a_circle_has_no_head() {
+    let circle = [(1, 2), (2, 1)].map(|(pid, by)| session(pid, Activity::Lock, 5.0, Some(&[by])));
+    assert_eq!(locks(circle.into()).head, Head::Deadlock);
+}
+
+#[test]
+fn a_head_is_offered_for_ending_only_if_that_frees_its_waiters() {
+    let alone = locks([blocked(&[7]), vec![idle_head(7)]].concat());
+    assert_eq!(alone.head, Head::Transaction { to_end: Some(Box::new(idle_head(7))) });
+    assert_eq!(alone.heads[0].blocks, Some(2));
+    let two = locks([blocked(&[7, 8]), vec![idle_head(7), idle_head(8)]].concat());
+    assert_eq!(two.head, Head::Transaction { to_end: None });
+}
+
+#[test]
+fn waiters_behind_a_commit_wait_for_its_standby() {
+    let world = World::new([blocked(&[7]), vec![session(7, Activity::Replication, 9.0, Some(&[]))]].concat());
+    assert_eq!(world.why().cause(), Cause::ReplicationWait);
+}
+
+#[test]
+fn the_same_pid_on_another_server_is_told_apart_by_its_port() {
+    let mut world = World::new([blocked(&[7]), vec![idle_head(7)]].concat());
+    let elsewhere = |pid| Session { port: Some(9), ..session(pid, Activity::Other, 5.0, Some(&[])) };
+    world.sessions.insert(0, vec![elsewhere(1), elsewhere(2)]);
+    assert_eq!(world.why().cause(), Cause::LockWait);
+    world.sessions.pop();
+    assert_eq!(world.why().cause(), Cause::SlowQueries, "NAT may change a port");
+    world.cover = Cover::Guess;
+    assert_eq!(world.why().cause(), Cause::Unknown);
+}
+
+#[test]
+fn an_unnamed_client_does_not_get_the_name_on_its_server() {
+    let mut world = World::new(vec![idle_head(1), session(2, Activity::Lock, 5.0, Some(&[1]))]);
+    for (listed, expected) in [(Some(""), None), (None, Some("previous"))] {
+        world.servers[0].client.as_mut().unwrap().application_name = listed.map(str::to_owned);
+        let Why::Lock(found) = world.why() else { panic!() };
+        assert_eq!(found.heads[0].application_name.as_deref(), expected);
+    }
+}
+
+#[test]
+fn a_pool_below_its_size_lists_what_an_old_pooler_hides() {
+    let mut world = World::new(vec![session(1, Activity::Other, 0.001, Some(&[]))]);
+    world.servers.pop();
+    let Why::Undecided(Doubt::NoMoreServers(1, suspects), _) = world.why() else { panic!() };
+    assert_eq!(suspects, [Suspect::Paused, Suspect::UserLimit, Suspect::LoginRetry]);
+    world.setup.default_user_limit = Some(1);
+    assert_eq!(world.why(), Why::ServerLimit(ServerLimit::User(1)));
+    world.setup.all_paused = Some(true);
+    assert_eq!(world.why(), Why::Paused(Pause::Pooler));
+}
+
+#[test]
+fn a_stored_excerpt_gives_the_same_verdicts() {
+    let recording = World::new([blocked(&[7]), vec![idle_head(7)]].concat()).recording();
+    let stored = serde_json::to_string(&recording.excerpt(Some(&key()))).unwrap();
+    assert_eq!(judge(&serde_json::from_str(&stored).unwrap()), judge(&recording));
 }

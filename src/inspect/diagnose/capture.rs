@@ -1,65 +1,141 @@
-//! Diagnoses each incident while it lasts.
+//! Records each stall while it lasts, and gives the incident tracker what the last seconds show.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::watch::{Watched, watch};
-use crate::diagnose::{Cause, Finding, Scope};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use super::recorder::Recorder;
+use super::{explain_all, pooler_of};
+use crate::coverage::speaks_for;
+use crate::diagnose::{Index, Scope, database_verdicts, pool_verdicts, pooler_verdicts};
 use crate::fleet::{Fleet, Roster};
-use crate::model::{Evidence, Place, PoolKey};
+use crate::model::{Cause, Evidence, Finding, Moment, Place, PoolKey, Recording};
 use crate::worker::Target;
 
 /// With more stalled pools than this on one pooler, those with the shortest waits get no cause.
 const MOST_FINDINGS: usize = 200;
 const ROWS: usize = 20;
+const JUDGE_EVERY: Duration = Duration::from_millis(400);
+/// Past this many targets that stall at once, each is sampled less often.
+const AT_FULL_PACE: usize = 50;
 
-/// Never returns, and sleeps while no pool stalls.
+/// Never returns, and sleeps while nothing stalls.
 pub async fn run(fleet: &Fleet) {
-    let mut running = std::collections::HashMap::<String, tokio::task::JoinHandle<()>>::new();
+    let (mut tasks, mut running) = (JoinSet::new(), HashMap::new());
     loop {
         fleet.shared.capture_wanted.notified().await;
-        running.retain(|_, task| !task.is_finished());
+        while let Some(ended) = tasks.try_join_next_with_id() {
+            let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
+            running.retain(|_, task| *task != id);
+        }
         let roster = fleet.roster();
-        for target in roster.polled().filter(|it| it.config.endpoint.kind.is_pooler()) {
-            let places = target.stalled();
-            if !places.is_empty() && !running.contains_key(&target.config.name) {
-                running.insert(
-                    target.config.name.clone(),
-                    tokio::spawn(take(roster.clone(), target.clone(), places)),
-                );
+        for target in roster.polled() {
+            if !running.contains_key(&target.config.name) && !target.stalled().is_empty() {
+                let slots = 1 + running.len() / AT_FULL_PACE;
+                let task = tasks.spawn(follow(fleet.watch_roster(), target.clone(), slots as u64));
+                running.insert(target.config.name.clone(), task.id());
             }
+        }
+        // Every sample of a stall wakes this loop.
+        sleep(Duration::from_millis(20) + Duration::from_micros(20) * roster.entries.len() as u32).await;
+    }
+}
+
+/// Ends with the stall, or when the targets change.
+async fn follow(mut rosters: tokio::sync::watch::Receiver<Arc<Roster>>, target: Arc<Target>, slots: u64) {
+    let roster = rosters.borrow_and_update().clone();
+    let is_pooler = target.config.endpoint.kind.is_pooler();
+    let mut recorder = match is_pooler {
+        true => Recorder::new(&roster, Some(target.clone()), Vec::new()),
+        false => Recorder::new(&roster, pooler_of(&roster, &target), vec![target.clone()]),
+    };
+    let mut backlogs = Backlogs::default();
+    let mut places = target.stalled();
+    while !places.is_empty() && !rosters.has_changed().unwrap_or(true) {
+        // A pooler that only refuses clients shows all of that in one sample.
+        recorder.slots = if is_pooler && places == [Place::Target] { 10 * slots } else { slots };
+        let wanted = |key: &PoolKey| places.binary_search(&Place::Pool(key.clone())).is_ok();
+        if let Err(error) = recorder.run_until(Instant::now() + JUDGE_EVERY * slots as u32, &wanted).await {
+            if is_pooler {
+                tracing::debug!(target = target.config.name, %error, "cannot record a stall");
+                return sleep(Duration::from_secs(1)).await;
+            }
+            recorder.drop_pooler();
+        }
+        recorder.use_earlier_reads();
+        let recording = recorder.recording();
+        if is_pooler {
+            if let Some(sample) =
+                recorder.samples.back().filter(|_| recorder.has_pooler_data() && !recorder.awaits_login())
+            {
+                let awaited =
+                    recorder.databases.iter().any(|it| it.awaits_first_read() && it.failure().is_none());
+                if !awaited || recorder.began.elapsed() >= 2 * JUDGE_EVERY {
+                    record_pools(&target, &recording, &places, sample.observed, &mut backlogs);
+                }
+            }
+        } else if let Some(read) = recorder.databases.first().and_then(|database| database.reads.back()) {
+            let own = speaks_for(&target.config, roster.entries.iter().map(|entry| &entry.config));
+            let verdicts = database_verdicts(&Index::new(&recording), &target.config.name, &own);
+            let findings = explain_all(&target, &recording, verdicts.into_iter().take(MOST_FINDINGS), ROWS);
+            target.record_findings(&Place::Target, read.observed, findings, &|| evidence(&recording, None));
+        }
+        places = target.stalled();
+    }
+}
+
+fn record_pools(
+    pooler: &Target,
+    recording: &Recording,
+    places: &[Place],
+    observed: Moment,
+    backlogs: &mut Backlogs,
+) {
+    let wanted = |key: &PoolKey| places.binary_search(&Place::Pool(key.clone())).is_ok();
+    let index = Index::new(recording);
+    let mut by_pool = HashMap::<PoolKey, Vec<Finding>>::new();
+    let verdicts = pool_verdicts(&index, &Scope { wanted: &wanted, verdicts: MOST_FINDINGS });
+    for finding in explain_all(pooler, recording, verdicts, ROWS) {
+        if let Some((database, user)) = finding.database.as_ref().zip(finding.user.as_ref()) {
+            by_pool.entry(PoolKey::new(database, user)).or_default().push(finding);
+        }
+    }
+    backlogs.0.retain(|key, _| wanted(key));
+    for place in places {
+        let (findings, pool) = match place {
+            Place::Pool(key) => (by_pool.remove(key).unwrap_or_default(), Some(key)),
+            Place::Target => (explain_all(pooler, recording, pooler_verdicts(&index), ROWS), None),
+        };
+        if !pool.is_some_and(|key| backlogs.is_backlog(key, &findings, observed.instant)) {
+            pooler.record_findings(place, observed, findings, &|| evidence(recording, pool));
         }
     }
 }
 
-async fn take(roster: Arc<Roster>, pooler: Arc<Target>, places: Vec<Place>) {
-    let wanted = |key: &PoolKey| places.binary_search(&Place::Pool(key.clone())).is_ok();
-    let scope = Scope { wanted: &wanted, findings: MOST_FINDINGS, rows: ROWS };
-    let record = |observed, findings: Vec<Finding>| {
-        for place in &places {
-            let Place::Pool(key) = place else { continue };
-            let own = |it: &&Finding| {
-                it.database.as_ref() == Some(&key.database) && it.user.as_ref() == Some(&key.user)
-            };
-            let own = findings.iter().filter(own).map(|it| Finding {
-                culprit: it.blamed().and_then(|it| Some(it.pid?.to_string())),
-                ..it.clone()
-            });
-            pooler.record_findings(place, observed, own.collect(), &|| Evidence("null".into()));
+/// When each pool last stalled for a cause other than its size.
+#[derive(Default)]
+struct Backlogs(HashMap<PoolKey, Instant>);
+
+impl Backlogs {
+    /// A pool that works off the clients who queued during a stall is not too small.
+    fn is_backlog(&mut self, key: &PoolKey, findings: &[Finding], now: Instant) -> bool {
+        match findings.first() {
+            Some(first) if matches!(first.cause, Cause::PoolTooSmall | Cause::Unknown) => {
+                let since = self.0.get(key).map(|ended| (now - *ended).as_secs_f64());
+                since.is_some_and(|since| first.longest_wait_s.unwrap_or(0.0) + 1.0 >= since)
+            }
+            Some(_) => {
+                self.0.insert(key.clone(), now);
+                false
+            }
+            None => false,
         }
-    };
-    // A pool that is decided early need not wait for the others.
-    let early = |observed, mut findings: Vec<Finding>| {
-        let pool = |finding: &Finding| (finding.database.clone(), finding.user.clone());
-        let may_change = |finding: &&Finding| matches!(finding.cause, Cause::Unknown | Cause::PoolTooSmall);
-        let undecided: HashSet<_> = findings.iter().filter(may_change).map(pool).collect();
-        findings.retain(|finding| !undecided.contains(&pool(finding)));
-        record(observed, findings);
-    };
-    match watch(&roster, &pooler, &scope, early).await {
-        Ok(Watched { look, findings }) => record(look.pooler.snapshot.observed, findings),
-        Err(error) => tracing::warn!(target = pooler.config.name, %error, "cannot diagnose an incident"),
     }
-    tokio::time::sleep(Duration::from_secs(1)).await;
+}
+
+fn evidence(recording: &Recording, pool: Option<&PoolKey>) -> Evidence {
+    Evidence(serde_json::to_string(&recording.excerpt(pool)).unwrap_or_default().into())
 }

@@ -7,13 +7,14 @@ use std::io::Write as _;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::{Diagnosis, read};
+use super::{Diagnosis, read_subject};
 use crate::config::Inputs;
 use crate::explain::terminal::render;
 use crate::explain::words::{is_printable, printable};
 use crate::fleet::{Fleet, Mode, Roster, Shard, reload};
 use crate::inspect::select::{Need, Selection, Subject, every, select};
 use crate::inspect::{Refusal, limit};
+use crate::progress;
 
 /// Whether every target answered, or what is wrong with the config or `name`.
 pub async fn run(inputs: &Inputs, name: Option<&str>, json: bool) -> Result<bool, String> {
@@ -22,16 +23,21 @@ pub async fn run(inputs: &Inputs, name: Option<&str>, json: bool) -> Result<bool
     let selection = choose(&roster, name).map_err(|it| printable(&format!("{}; {}", it.error, it.hint)))?;
     let answered = Cell::new(true);
     let ask = |subject| async {
-        read(&roster, subject, None, limit(None)).await.inspect_err(|_| answered.set(false))
+        read_subject(&roster, subject, None, limit(None), name.is_none())
+            .await
+            .inspect_err(|_| answered.set(false))
     };
-    let output = if json {
-        inert_json(&selection.answer(ask).await.unwrap_or_else(|refusal| json!(refusal)))
-    } else {
-        let subjects = selection.subjects();
-        let answers = join_all(subjects.iter().map(|subject| ask(Subject::clone(subject)))).await;
-        Vec::from_iter(subjects.into_iter().zip(answers).map(|(subject, answer)| text(subject, answer)))
-            .join("\n")
+    let asking = async {
+        if json {
+            inert_json(&selection.answer(ask).await.unwrap_or_else(|refusal| json!(refusal)))
+        } else {
+            let subjects = selection.subjects();
+            let answers = join_all(subjects.iter().map(|subject| ask(Subject::clone(subject)))).await;
+            Vec::from_iter(subjects.into_iter().zip(answers).map(|(subject, answer)| text(subject, answer)))
+                .join("\n")
+        }
     };
+    let output = progress::spinner("Diagnosing", asking).await;
     // The reader may be `head`.
     let _ = std::io::stdout().write_all(output.as_bytes());
     fleet.stop().await;

@@ -1,20 +1,34 @@
-//! `diagnose`: why clients wait, from fresh reads.
+//! `diagnose`: why clients wait, from fresh samples.
 
 pub mod capture;
 pub mod command;
+mod every;
+mod pairing;
+mod recorder;
 mod watch;
+
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use self::watch::{Watched, watch};
+pub use self::every::read_every;
+use self::recorder::Recorder;
+use self::watch::{notes, watch};
 use super::select::{Subject, choices};
 use super::{Observed, Refusal, cut};
-use crate::diagnose::{Finding, Scope, database_findings, linked_findings};
+use crate::coverage::speaks_for;
+use crate::diagnose::{Index, Scope, Verdict, database_verdicts, pool_verdicts, pooler_verdicts};
+use crate::explain;
 use crate::fleet::Roster;
-use crate::model::{Gap, PoolKey, Section};
+use crate::model::{Cause, Finding, Moment, PoolKey, PoolLoad, Recording, Section, ServerState};
+use crate::sizing::{Suggestion, suggest_from_samples};
 use crate::source::pgbouncer::reuseport_warning;
 use crate::worker::Target;
+
+/// The most database targets behind one pooler that are asked about their own trouble.
+const MAX_LINKED: usize = 64;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Diagnosis {
@@ -50,25 +64,95 @@ pub async fn read(
     database: Option<&str>,
     limit: usize,
 ) -> Result<Diagnosis, Refusal> {
+    read_subject(roster, subject, database, limit, false).await
+}
+
+/// `with_linked` adds the own trouble of every database behind a pooler.
+async fn read_subject(
+    roster: &Roster,
+    subject: Subject,
+    database: Option<&str>,
+    limit: usize,
+    with_linked: bool,
+) -> Result<Diagnosis, Refusal> {
     let database = subject.database(database)?;
     if subject.target.config.endpoint.kind.is_pooler() {
-        of_pooler(roster, &subject, database.as_deref(), limit).await
+        of_pooler(roster, &subject, database.as_deref(), limit, with_linked).await
     } else {
-        of_database(&subject.target, database.as_deref(), limit).await
+        of_database(roster, &subject.target, database.as_deref(), limit).await
     }
 }
 
-async fn of_database(target: &Target, database: Option<&str>, limit: usize) -> Result<Diagnosis, Refusal> {
-    let (config, evidence) = (&target.config, target.database_evidence().await?);
-    let findings = database_findings(&config.name, config.endpoint.kind, &evidence, database);
-    let mut notes: Vec<_> = evidence.sessions.gaps.iter().map(Gap::note).collect();
+fn explain_all(
+    target: &Target,
+    recording: &Recording,
+    verdicts: impl IntoIterator<Item = Verdict>,
+    rows: usize,
+) -> Vec<Finding> {
+    let finding = |verdict: Verdict| {
+        let pool = verdict
+            .database
+            .as_ref()
+            .zip(verdict.user.as_ref())
+            .filter(|_| verdict.why.cause() == Cause::PoolTooSmall);
+        let size =
+            pool.and_then(|(database, user)| suggested_size(target, recording, PoolKey::new(database, user)));
+        explain::finding(verdict, &target.config.name, size).cut(rows)
+    };
+    verdicts.into_iter().map(finding).collect()
+}
+
+/// From the daemon's samples, or without a daemon from the recording's.
+fn suggested_size(pooler: &Target, recording: &Recording, key: PoolKey) -> Option<Suggestion> {
+    let loads = recording.samples.iter().filter_map(|sample| {
+        let pooler = sample.pooler.as_ref()?;
+        let busy = pooler.servers.iter().filter(|it| it.key == key && it.state == ServerState::Active).count()
+            as u64;
+        let (waiting, longest_wait_seconds) =
+            pooler.queue(&key).map_or((0, 0.0), |it| (it.waiting, it.longest_wait_seconds));
+        Some((sample.at, PoolLoad { key: key.clone(), waiting, longest_wait_seconds, busy }))
+    });
+    pooler.suggested_size(&key).or_else(|| suggest_from_samples(loads))
+}
+
+/// The pooler that can tell the real clients of a database's connections.
+fn pooler_of(roster: &Roster, database: &Target) -> Option<Arc<Target>> {
+    roster
+        .poolers_of(&database.config)
+        .filter_map(|entry| entry.target.clone())
+        .find(|it| it.state().up() != Some(false))
+}
+
+async fn of_database(
+    roster: &Roster,
+    target: &Arc<Target>,
+    database: Option<&str>,
+    limit: usize,
+) -> Result<Diagnosis, Refusal> {
+    let mut recorder = Recorder::new(roster, None, vec![target.clone()]);
+    let recording = watch(&mut recorder, target, &|_| false).await?;
+    let wanted = |name: Option<&str>| database.is_none() || name.is_none() || name == database;
+    let findings = explain_all(
+        target,
+        &recording,
+        database_verdicts(&Index::new(&recording), &target.config.name, &wanted),
+        limit,
+    );
+    let mut notes = notes(&recorder, None);
+    let last = recorder.databases.first().and_then(|it| it.reads.back());
     // A misspelt name must not pass for a healthy database.
-    let in_use = || evidence.sessions.sessions.iter().filter_map(|session| session.database.as_deref());
+    let in_use =
+        || last.into_iter().flat_map(|read| &read.sessions).filter_map(|session| session.database.as_deref());
     if let Some(name) = database.filter(|name| !in_use().any(|it| it == *name)) {
         let known = choices("databases in use", in_use(), name);
         notes.push(format!("no connection is to a database named {name:?}; {known}"));
     }
-    Ok(Diagnosis::new(findings, notes, Observed::at(evidence.snapshot.observed), limit))
+    Ok(Diagnosis::new(
+        findings,
+        notes,
+        Observed::at(last.map_or_else(Moment::now, |read| read.observed)),
+        limit,
+    ))
 }
 
 async fn of_pooler(
@@ -76,28 +160,60 @@ async fn of_pooler(
     subject: &Subject,
     database: Option<&str>,
     limit: usize,
+    with_linked: bool,
 ) -> Result<Diagnosis, Refusal> {
-    let wanted = |key: &PoolKey| database.is_none_or(|name| key.database == name);
-    let scope = Scope { wanted: &wanted, findings: limit, rows: limit };
-    let Watched { mut look, mut findings } = watch(roster, &subject.target, &scope, |_, _| {}).await?;
-    let mut notes = Vec::new();
-    // A database that is asked about by name may be in trouble while its pool is not.
-    if let Some((target, database)) =
-        subject.linked.as_ref().filter(|it| it.config.tools.diagnose).zip(database)
-    {
-        let config = &target.config;
-        if look.backends.iter().all(|backend| backend.name != config.name) {
-            look.backends.push(watch::read(target, database).await);
-        }
-        let (own, others) = linked_findings(&look, &config.name, config.endpoint.kind, &findings);
-        findings.extend(own);
-        notes.extend(others.into_iter().filter_map(|it| {
-            Some(format!("in the database {:?} on the same server: {}", it.database?, it.summary))
-        }));
+    let pooler = &subject.target;
+    // A database may be in trouble while its pool is not.
+    let mut databases = Vec::from_iter(subject.linked.clone());
+    if with_linked && databases.is_empty() {
+        let linked = roster.linked_to(&pooler.config.name);
+        databases.extend(linked.iter().filter_map(|config| roster.get(&config.name)?.target.clone()));
     }
-    let snapshot = &look.pooler.snapshot;
-    if let Some(facts) = snapshot.pooler() {
-        notes.extend(reuseport_warning(&subject.target.config.endpoint, facts).map(str::to_owned));
+    databases.retain(|target| target.config.tools.diagnose);
+    let left_out = databases.split_off(databases.len().min(MAX_LINKED)).len();
+
+    let wanted = |key: &PoolKey| database.is_none_or(|name| key.database == name);
+    let mut recorder = Recorder::new(roster, Some(pooler.clone()), databases.clone());
+    let recording = watch(&mut recorder, pooler, &wanted).await?;
+    let index = Index::new(&recording);
+    let mut verdicts = pooler_verdicts(&index);
+    verdicts.retain(|it| database.is_none() || it.database.is_none() || it.database.as_deref() == database);
+    let of_pools = pool_verdicts(&index, &Scope { wanted: &wanted, verdicts: limit });
+    verdicts.retain(|it| {
+        it.why.cause() != Cause::Paused || of_pools.iter().all(|it| it.why.cause() != Cause::Paused)
+    });
+    // Clients that queue keep their slots, so a stall comes before the limit that it fills.
+    verdicts.splice(0..0, of_pools);
+    let mut findings = explain_all(pooler, &recording, verdicts, usize::MAX);
+
+    let mut notes = Vec::new();
+    let backend = database.map(|name| {
+        recording.setup().and_then(|setup| setup.database(name)?.backend_database.as_deref()).unwrap_or(name)
+    });
+    for target in &databases {
+        let spoken = speaks_for(&target.config, roster.entries.iter().map(|entry| &entry.config));
+        let wanted = |name: Option<&str>| subject.linked.is_some() || spoken(name);
+        let mut own =
+            explain_all(target, &recording, database_verdicts(&index, &target.config.name, &wanted), limit);
+        // The notes tell of each missing privilege.
+        own.retain(|finding| finding.cause != Cause::Unknown && !is_told(finding, &findings));
+        for finding in own {
+            match finding.database.as_deref().filter(|name| backend.is_some_and(|asked| asked != *name)) {
+                Some(name) => {
+                    notes.push(format!("in the database {name:?} on the same server: {}", finding.summary))
+                }
+                None => findings.push(finding),
+            }
+        }
+    }
+    notes.extend(
+        (left_out > 0)
+            .then(|| format!("{left_out} more databases behind this pooler were not asked; name one")),
+    );
+
+    let snapshot = recorder.snapshot.as_deref();
+    if let Some(facts) = snapshot.and_then(|snapshot| snapshot.pooler()) {
+        notes.extend(reuseport_warning(&pooler.config.endpoint, facts).map(str::to_owned));
         let names = || facts.databases.iter().map(|database| &database.name);
         // A misspelt name must not pass for a healthy pool.
         if let Some(name) =
@@ -112,18 +228,29 @@ async fn of_pooler(
             ));
         }
     }
-    for backend in &look.backends {
-        let name = &backend.name;
-        match &backend.read {
-            Ok(read) => notes.extend(read.sessions.gaps.iter().map(|gap| format!("{name}: {}", gap.note()))),
-            Err(failure) => notes.push(format!("{name} can't be read: {failure}; {}", failure.hint)),
+    notes.extend(watch::notes(&recorder, Some(pooler)));
+    let observed = Observed::at(recorder.samples.back().map_or_else(Moment::now, |sample| sample.observed));
+    let gaps = snapshot.map_or(&[][..], |snapshot| &snapshot.gaps);
+    let observed = observed.with_gaps(gaps, &[Section::Databases, Section::Config, Section::Users]);
+    Ok(Diagnosis::new(findings, notes, observed, limit))
+}
+
+/// Whether a database's finding is about the same trouble as one of those that rest on the same target.
+fn is_told(finding: &Finding, others: &[Finding]) -> bool {
+    let mut others = others.iter().filter(|other| other.statements_from == finding.statements_from);
+    match finding.cause {
+        Cause::ServerFull | Cause::ReplicationWait | Cause::DatabaseBusy => {
+            others.any(|other| other.cause == finding.cause)
+        }
+        _ => {
+            let pids =
+                |it: &Finding| HashSet::<i64>::from_iter(it.connections().filter_map(|(_, it)| it.pid));
+            let ours = pids(finding);
+            let explains = |other: &&Finding| {
+                finding.cause != Cause::LockWait
+                    || matches!(other.cause, Cause::LockWait | Cause::ReplicationWait)
+            };
+            others.filter(explains).any(|other| !pids(other).is_disjoint(&ours))
         }
     }
-    let sections = [Section::Databases, Section::Config, Section::Users];
-    Ok(Diagnosis::new(
-        findings,
-        notes,
-        Observed::at(snapshot.observed).with_gaps(&snapshot.gaps, &sections),
-        limit,
-    ))
 }

@@ -1,92 +1,106 @@
-//! Looks at a pooler and the databases behind it, until the rules have decided.
+//! Records for one diagnosis: briefly when all is calm, and otherwise for the whole window.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
-use crate::diagnose::{Backend, Finding, Look, Scope, needs_database, pooler_findings};
-use crate::fleet::Roster;
-use crate::model::{Failure, Moment, PoolerEvidence};
+use super::recorder::{Recorder, WINDOW};
+use crate::config::Secret;
+use crate::diagnose::{looks_troubled, needs_database};
+use crate::model::{Failure, Gap, PoolKey, Recording};
 use crate::worker::Target;
 
-/// Milliseconds from each look to the next: uneven, so that no periodic load keeps step with them.
-const PAUSES: [u64; 5] = [190, 310, 230, 320, 1050];
+const STEP: Duration = Duration::from_millis(50);
+/// A calm of this length is an answer.
+const CALM: Duration = Duration::from_millis(350);
+/// A pool with no server is watched this long for clients that are dropped.
+const DROPS: Duration = Duration::from_millis(1100);
+/// A diagnosis takes 3 s at most, the rules included.
+const LIMIT: Duration = Duration::from_millis(2600);
 
-/// The last look, and what the rules make of them all.
-pub struct Watched {
-    pub look: Look,
-    pub findings: Vec<Finding>,
-}
-
-/// `unsettled` gets what each look before the last found, for a stall may end while it is watched.
+/// `subject` is the pooler, or else the only database. Its failure is the diagnosis's.
 pub async fn watch(
-    roster: &Roster,
-    pooler: &Target,
-    scope: &Scope<'_>,
-    mut unsettled: impl FnMut(Moment, Vec<Finding>),
-) -> Result<Watched, Failure> {
-    let name = &pooler.config.name;
-    let behind: Vec<_> = (roster.entries.iter())
-        .filter(|entry| entry.config.tools.diagnose)
-        .filter(|entry| roster.poolers_of(&entry.config).any(|it| it.config.name == *name))
-        .filter_map(|entry| entry.target.as_deref())
-        .collect();
-    let mut looks: Vec<Look> = Vec::new();
-    let mut pauses = PAUSES.into_iter().map(Duration::from_millis);
+    recorder: &mut Recorder<'_>,
+    subject: &Target,
+    wanted: &(dyn Fn(&PoolKey) -> bool + Sync),
+) -> Result<Recording, Failure> {
+    let is_pooler = subject.config.endpoint.kind.is_pooler();
+    let mut start = recorder.began;
     loop {
-        let evidence = pooler.pooler_evidence().await?;
-        let backends = backends(&behind, &evidence, scope, looks.last()).await;
-        let look = Look { pooler: evidence, backends };
-        looks.push(look.clone());
-        let verdict = pooler_findings(name, &looks, scope);
-        let Some(pause) = pauses.next().filter(|_| !verdict.settled) else {
-            return Ok(Watched { look, findings: verdict.findings });
+        recorder.run_until(Instant::now() + STEP, wanted).await?;
+        if start.elapsed() >= WINDOW {
+            recorder.use_earlier_reads();
+        }
+        let has_data = match recorder.databases.first().filter(|_| !is_pooler) {
+            Some(only) => match only.failure().filter(|_| only.reads.is_empty() && !only.awaits_first_read())
+            {
+                Some(failure) => return Err(failure),
+                None => !only.reads.is_empty(),
+            },
+            None => recorder.has_pooler_data(),
         };
-        unsettled(look.pooler.snapshot.observed, verdict.findings);
-        // With no queue to follow, only the pooler's counters are compared, and two looks do for that.
-        let mut pools = look.pooler.snapshot.pooler().into_iter().flat_map(|facts| &facts.pools);
-        let queued = pools.any(|pool| pool.waiting() > 0 && (scope.wanted)(&pool.key));
-        sleep_until(look.pooler.usage.observed + if queued { pause } else { Duration::from_secs(1) }).await;
-    }
-}
-
-/// Reads the databases that the rules need. One that failed, or has no waiters, is read only once.
-async fn backends(
-    behind: &[&Target],
-    evidence: &PoolerEvidence,
-    scope: &Scope<'_>,
-    before: Option<&Look>,
-) -> Vec<Backend> {
-    let (mut needed, mut queued) = (HashSet::new(), HashSet::new());
-    let pools = evidence.snapshot.pooler().into_iter().flat_map(|facts| &facts.pools);
-    for pool in pools.filter(|pool| (scope.wanted)(&pool.key) && needs_database(pool)) {
-        needed.insert(&pool.key.database);
-        queued.extend((pool.waiting() > 0).then_some(&pool.key.database));
-    }
-    let mut backends = before.map(|look| look.backends.clone()).unwrap_or_default();
-    backends.retain(|it| it.read.is_err() || !queued.contains(&it.pooler_database));
-    let known: HashSet<_> = backends.iter().map(|backend| &backend.name).collect();
-
-    let mut reads = Vec::new();
-    for target in behind.iter().filter(|target| !known.contains(&target.config.name)) {
-        if let Some(database) = target.config.pooler_database.as_ref().filter(|name| needed.contains(name)) {
-            reads.push(read(target, database));
+        // A command that runs once has yet to log in, which may take all of `timeout`.
+        let logs_in = |it: &Target| !it.polled && matches!(it.config.password, Some(Secret::Command(_)));
+        let awaited = || recorder.databases.iter().filter(|database| database.awaits_first_read());
+        if !has_data && !subject.polled || awaited().any(|database| logs_in(&database.target)) {
+            start = Instant::now();
+        } else if !has_data && start.elapsed() >= LIMIT && !subject.is_held_back() {
+            return Err(Failure::timeout(LIMIT.min(subject.config.timeout)));
+        } else if has_data
+            && start.elapsed()
+                >= if awaited().next().is_some() || recorder.awaits_login() {
+                    LIMIT
+                } else {
+                    length(recorder, wanted)
+                }
+        {
+            break;
         }
     }
-    backends.extend(join_all(reads).await);
-    backends
+    Ok(recorder.recording())
 }
 
-pub async fn read(target: &Target, pooler_database: &str) -> Backend {
-    let read = target.database_evidence().await;
-    Backend {
-        name: target.config.name.clone(),
-        pooler_database: pooler_database.to_owned(),
-        host: target.config.endpoint.host.to_string(),
-        port: target.config.endpoint.port,
-        read,
-        finished: Instant::now(),
+/// How long the samples so far make it worth recording.
+fn length(recorder: &Recorder, wanted: &(dyn Fn(&PoolKey) -> bool + Sync)) -> Duration {
+    let mut queues = recorder.samples.iter().flat_map(|sample| &sample.queues);
+    let mut own =
+        recorder.databases.iter().filter(|database| database.own_sake).flat_map(|database| &database.reads);
+    if queues.any(|queue| queue.waiting > 0 && wanted(&queue.key)) || own.any(|read| looks_troubled(read)) {
+        return WINDOW;
     }
+    let Some((facts, sample)) =
+        recorder.snapshot.as_ref().and_then(|it| it.pooler()).zip(recorder.samples.back())
+    else {
+        return CALM;
+    };
+    let unserved = needs_database(&facts.into(), sample).any(wanted);
+    if unserved || recorder.setups() < 2 { DROPS } else { CALM }
+}
+
+/// What the databases hid or failed to give, and what the read budget left out.
+pub fn notes(recorder: &Recorder, pooler: Option<&Target>) -> Vec<String> {
+    let few = |target: &Target, samples: usize| {
+        let name = &target.config.name;
+        (samples < 10 && target.was_held_back_since(recorder.began)).then(|| {
+            let samples = crate::explain::words::count(samples, "sample");
+            format!("{name} is costly to read now, so its read budget allowed only {samples}; shares are rough, and short holds may be missed")
+        })
+    };
+    let mut notes = Vec::from_iter(pooler.and_then(|pooler| few(pooler, recorder.samples.len())));
+    for database in &recorder.databases {
+        let name = &database.target.config.name;
+        let gaps = database.reads.back().into_iter().flat_map(|read| &read.gaps).map(Gap::note);
+        notes.extend(gaps.map(|note| if pooler.is_some() { format!("{name}: {note}") } else { note }));
+        notes.extend(
+            database.failure().map(|failure| format!("{name} can't be read: {failure}; {}", failure.hint)),
+        );
+        notes.extend(few(&database.target, database.reads.len()));
+        let age = database.reads.back().map(|read| read.observed).filter(|at| at.instant < recorder.began);
+        notes.extend(
+            age.filter(|_| pooler.is_some())
+                .map(|at| format!("{name} was last read {:.0} s ago", at.age_seconds())),
+        );
+    }
+    notes.dedup();
+    notes
 }

@@ -40,18 +40,20 @@ pub fn zero_is_unlimited(limit: u64) -> Limit {
 
 /// The databases that put all their clients in one user's pool, whoever logs in.
 #[derive(Default)]
-pub struct ForcedUsers<'a>(HashMap<&'a str, &'a str>);
+pub struct ForcedUsers(HashMap<String, String>);
 
-impl<'a> ForcedUsers<'a> {
-    pub fn new(databases: Option<&'a Table>) -> Self {
+impl ForcedUsers {
+    pub fn new(databases: Option<&Table>) -> Self {
         let databases = databases.into_iter().flat_map(Table::rows);
         let forced = databases.filter_map(|row| row.text("name").zip(row.text("force_user")));
-        Self(forced.filter(|(_, user)| !user.is_empty()).collect())
+        let forced = forced.filter(|(_, user)| !user.is_empty());
+        Self(forced.map(|(name, user)| (name.to_owned(), user.to_owned())).collect())
     }
 
     /// The pool of a client or a server.
     pub fn pool(&self, row: Row) -> PoolKey {
         let database = row.text("database").unwrap_or_default();
-        PoolKey::new(database, self.0.get(database).copied().or(row.text("user")).unwrap_or_default())
+        let forced = self.0.get(database).map(String::as_str);
+        PoolKey::new(database, forced.or(row.text("user")).unwrap_or_default())
     }
 }

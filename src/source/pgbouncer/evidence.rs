@@ -1,183 +1,123 @@
-//! SHOW CLIENTS and SHOW SERVERS, folded into who holds each server and who waits.
+//! One sample for a diagnosis: the queues, and each server with the client that holds it.
 
-use std::collections::HashMap;
-
-use chrono::NaiveDateTime;
-use tokio::time::Instant;
-
+use super::clients::{ClientList, Fold, Stamp, age, id};
 use super::databases::ForcedUsers;
-use super::{Console, alone};
-use crate::config::TargetConfig;
+use super::{Console, alone, merged};
 use crate::model::{
-    CONSOLE_DATABASE, Failure, LinkedClient, Pool, PoolKey, PoolUse, PoolerEvidence, PoolerFacts, RoughAge,
-    Row, Server, ServerState, Table, WaiterGroup,
+    CONSOLE_DATABASE, Failure, Moment, Pool, PoolKey, PoolQueue, PoolerFacts, PoolerSample, Row, Server,
+    ServerState,
 };
 
 impl Console {
-    pub async fn evidence(&self, target: &TargetConfig) -> Result<PoolerEvidence, Failure> {
-        let snapshot = self.snapshot(target).await?;
-        let mut fold = Fold::new(snapshot.pooler().and_then(|facts| facts.tables.databases.as_ref()));
-        self.each_row("SHOW CLIENTS", |row| fold.client(row)).await?;
-        let observed = Instant::now();
-        self.each_row("SHOW SERVERS", |row| fold.server(row)).await?;
-        Ok(PoolerEvidence { usage: fold.finish(observed), snapshot })
+    pub async fn sample(&mut self) -> Result<PoolerSample, Failure> {
+        if self.forced_users.is_none() {
+            let databases = alone(self.table("SHOW DATABASES").await)?.ok();
+            self.forced_users = Some(ForcedUsers::new(databases.as_ref()));
+        }
+        let (mut queues, clients) = self.queues().await?;
+        let kept = self.clients.take().filter(|list| !list.is_due());
+        let fresh = kept.is_none();
+        let list = match kept {
+            Some(list) => list,
+            None => Box::new(self.client_list(&queues).await?),
+        };
+        // SHOW POOLS counts no wait while a client that was queued during its login heads the queue.
+        for queue in queues.iter_mut().filter(|queue| queue.waiting > 0 && queue.longest_wait_seconds == 0.0)
+        {
+            queue.longest_wait_seconds = list.longest_wait(&queue.key);
+        }
+        let (observed, now, mut servers) = (Moment::now(), list.now(), Vec::new());
+        let none = ForcedUsers::default();
+        let forced_users = self.forced_users.as_ref().unwrap_or(&none);
+        let each = |row: Row| servers.push(server(row, forced_users.pool(row), &list, fresh, now.as_ref()));
+        self.each_row("SHOW SERVERS", each).await?;
+        let groups = list.groups.clone();
+        self.clients = Some(list);
+        Ok(PoolerSample { observed, queues, clients, servers, groups })
     }
 
-    /// SHOW POOLS counts no wait while a client that was queued during its login heads the queue. Only then is
-    /// the list of clients read; if the console refuses that, the wait is unknown.
-    pub(super) async fn time_logins(&self, facts: &mut PoolerFacts) -> Result<(), Failure> {
+    /// The pools that have clients, and the number of all clients.
+    async fn queues(&self) -> Result<(Vec<PoolQueue>, u64), Failure> {
+        let (mut queues, mut all) = (Vec::new(), 0_u64);
+        let each = |row: Row| {
+            let waiting = row.number("cl_waiting").unwrap_or(0);
+            let clients = waiting.saturating_add(row.number("cl_active").unwrap_or(0));
+            all = all.saturating_add(clients);
+            if clients > 0 && row.text("database") != Some(CONSOLE_DATABASE) {
+                let longest_wait_seconds = row.seconds("maxwait", "maxwait_us").unwrap_or(0.0);
+                queues.push(PoolQueue { key: PoolKey::of(row), clients, waiting, longest_wait_seconds });
+            }
+        };
+        self.each_row("SHOW POOLS", each).await?;
+        let add = |sum: &mut PoolQueue, queue: &PoolQueue| {
+            sum.clients = sum.clients.saturating_add(queue.clients);
+            sum.waiting = sum.waiting.saturating_add(queue.waiting);
+            sum.longest_wait_seconds = sum.longest_wait_seconds.max(queue.longest_wait_seconds);
+        };
+        Ok((merged(queues, |a, b| a.key.cmp(&b.key), add), all))
+    }
+
+    async fn client_list(&self, queues: &[PoolQueue]) -> Result<ClientList, Failure> {
+        let (mut fold, none) = (Fold::default(), ForcedUsers::default());
+        let forced_users = self.forced_users.as_ref().unwrap_or(&none);
+        self.each_row("SHOW CLIENTS", |row| fold.push(row, forced_users)).await?;
+        Ok(fold.finish(queues))
+    }
+
+    /// Gives a poll the waits that SHOW POOLS doesn't count. Only then is the list of clients read; if the
+    /// console refuses that, the wait is unknown.
+    pub(super) async fn time_logins(&mut self, facts: &mut PoolerFacts) -> Result<(), Failure> {
         let untimed = |pool: &Pool| pool.waiting() > 0 && pool.longest_wait_seconds == Some(0.0);
+        self.clients.take_if(|list| list.is_due());
         if !facts.pools.iter().any(untimed) {
             return Ok(());
         }
-        let mut fold = Fold::new(facts.tables.databases.as_ref());
-        let listed = alone(self.each_row("SHOW CLIENTS", |row| fold.client(row)).await)?.is_ok();
-        let mut waits = HashMap::<PoolKey, f64>::new();
-        for group in fold.finish(Instant::now()).waiters {
-            let wait = waits.entry(group.key).or_default();
-            *wait = wait.max(group.longest_wait_seconds);
+        if self.clients.is_none() {
+            let queue = |pool: &Pool| PoolQueue {
+                key: pool.key.clone(),
+                waiting: pool.waiting(),
+                ..PoolQueue::default()
+            };
+            let queues: Vec<_> = facts.pools.iter().map(queue).collect();
+            self.clients = alone(self.client_list(&queues).await)?.ok().map(Box::new);
         }
         for pool in facts.pools.iter_mut().filter(|pool| untimed(pool)) {
-            pool.longest_wait_seconds = listed.then(|| waits.get(&pool.key).copied().unwrap_or(0.0));
+            pool.longest_wait_seconds = self.clients.as_ref().map(|list| list.longest_wait(&pool.key));
         }
         Ok(())
     }
 }
 
-/// A console time, such as `2026-12-25 20:41:55 IST`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Stamp {
-    local: NaiveDateTime,
-    zone: String,
-}
-
-impl Stamp {
-    fn read(row: Row, column: &str) -> Option<Self> {
-        let (local, zone) =
-            NaiveDateTime::parse_and_remainder(row.text(column)?, "%Y-%m-%d %H:%M:%S").ok()?;
-        Some(Self { local, zone: zone.to_owned() })
-    }
-}
-
-/// Unknown across a change of zone, such as the start of summer time.
-fn age(then: Option<&Stamp>, now: Option<&Stamp>) -> Option<RoughAge> {
-    let (then, now) = then.zip(now).filter(|(then, now)| then.zone == now.zone)?;
-    Some(RoughAge(u64::try_from((now.local - then.local).num_seconds()).unwrap_or(0)))
-}
-
-fn text(row: Row, column: &str) -> Option<String> {
-    row.text(column).filter(|text| !text.is_empty()).map(str::to_owned)
-}
-
-/// `ptr` values are reused, so a connection is known by its port and start as well.
-fn identity(row: Row, port: &str) -> String {
-    ["ptr", port, "connect_time"].map(|column| row.text(column).unwrap_or_default()).join(" ")
-}
-
-struct Linked {
-    ptr: Option<String>,
-    client: LinkedClient,
-    last_request: Option<Stamp>,
-}
-
-#[derive(Default)]
-struct Queued {
-    count: u64,
-    longest_wait_seconds: f64,
-    /// Of those queued during their login, for whom the console counts no wait.
-    first_login: Option<Stamp>,
-}
-
-#[derive(Default)]
-struct Fold<'a> {
-    forced_users: ForcedUsers<'a>,
-    /// The console's clock: the time of its latest request, which is ours.
-    now: Option<Stamp>,
-    /// By the `ptr` of the server that they hold.
-    linked: HashMap<String, Linked>,
-    queued: HashMap<(PoolKey, Option<String>, Option<String>), Queued>,
-    servers: Vec<Server>,
-}
-
-impl<'a> Fold<'a> {
-    fn new(databases: Option<&'a Table>) -> Self {
-        Self { forced_users: ForcedUsers::new(databases), ..Self::default() }
-    }
-
-    fn client(&mut self, row: Row) {
-        let wait = || row.seconds("wait", "wait_us");
-        if row.text("database") == Some(CONSOLE_DATABASE) {
-            self.now = self.now.take().max(Stamp::read(row, "request_time"));
-        } else if row.text("state") == Some("waiting") {
-            let group = (self.forced_users.pool(row), text(row, "application_name"), text(row, "addr"));
-            let queued = self.queued.entry(group).or_default();
-            queued.count += 1;
-            match wait().filter(|wait| *wait > 0.0) {
-                Some(wait) => queued.longest_wait_seconds = queued.longest_wait_seconds.max(wait),
-                None => {
-                    let stamps =
-                        queued.first_login.take().into_iter().chain(Stamp::read(row, "request_time"));
-                    queued.first_login = stamps.min();
-                }
-            }
-        } else if let Some(server) = text(row, "link") {
-            let client = LinkedClient {
-                id: identity(row, "port"),
-                user: row.text("user").unwrap_or_default().to_owned(),
-                application_name: text(row, "application_name"),
-                addr: text(row, "addr"),
-                port: row.number("port").filter(|_| row.text("addr") != Some("unix")),
-                statement_seconds: wait(),
-                silent: None,
-                replication: row.text("replication").is_some_and(|kind| kind != "none"),
-            };
-            let last_request = Stamp::read(row, "request_time");
-            self.linked.insert(server, Linked { ptr: text(row, "ptr"), client, last_request });
-        }
-    }
-
-    fn server(&mut self, row: Row) {
-        let since = |column| age(Stamp::read(row, column).as_ref(), self.now.as_ref());
-        let linked = row.text("ptr").and_then(|ptr| self.linked.remove(ptr));
-        let state = match row.text("state") {
+fn server(row: Row, key: PoolKey, clients: &ClientList, fresh: bool, now: Option<&Stamp>) -> Server {
+    let since = |column| age(Stamp::read(row, column).as_ref(), now);
+    let (client_id, client) = clients.holder(row, &key, fresh).unzip();
+    Server {
+        id: id(["ptr", "local_port", "connect_time"].map(|column| row.text(column))),
+        state: match row.text("state") {
             Some("active") => ServerState::Active,
             Some("new") => ServerState::Login,
             Some("idle" | "used") => ServerState::Free,
             _ => ServerState::Other,
-        };
-        self.servers.push(Server {
-            key: self.forced_users.pool(row),
-            id: identity(row, "local_port"),
-            state,
-            pid: row.text("remote_pid").and_then(|pid| pid.parse().ok()).filter(|pid| *pid > 0),
-            age: since("connect_time"),
-            silent: since("request_time"),
-            released: linked.as_ref().is_some_and(|linked| linked.ptr.as_deref() != row.text("link")),
-            client: linked.map(|linked| LinkedClient {
-                silent: age(linked.last_request.as_ref(), self.now.as_ref()),
-                ..linked.client
-            }),
-        });
-    }
-
-    fn finish(self, observed: Instant) -> PoolUse {
-        let waiters = self.queued.into_iter().map(|((key, application_name, addr), queued)| {
-            let in_login =
-                age(queued.first_login.as_ref(), self.now.as_ref()).map_or(0.0, RoughAge::at_least);
-            let longest_wait_seconds = queued.longest_wait_seconds.max(in_login);
-            WaiterGroup { key, application_name, addr, count: queued.count, longest_wait_seconds }
-        });
-        PoolUse { observed, servers: self.servers, waiters: waiters.collect() }
+        },
+        pid: row.text("remote_pid").and_then(|pid| pid.parse().ok()).filter(|pid| *pid > 0),
+        port: row.number("local_port").filter(|_| row.text("local_addr") != Some("unix")),
+        age: since("connect_time"),
+        silent: since("request_time"),
+        held_by: client_id.or(row.text("link").filter(|link| !link.is_empty()).map(id)),
+        client,
+        key,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{RoughAge, Table};
 
     const COLUMNS: &str =
         "database|user|state|addr|request_time|wait|wait_us|ptr|link|remote_pid|application_name";
     const OURS: &str = "pgbouncer|stats|active|::1|2026-03-29 03:00:10 CEST|0|0|0xc0||0|poolscope";
+    const BILLING: &str = "shop|app|active|10.0.0.5|2026-03-29 03:00:04 CEST|7|500000|0xc1|0xs1|0|billing";
 
     fn table(columns: &str, rows: &[&str]) -> Table {
         let mut table = Table::new(columns.split('|'));
@@ -185,22 +125,30 @@ mod tests {
         table
     }
 
-    fn fold(clients: &[&str], servers: &[&str]) -> PoolUse {
-        let databases = table("name|force_user", &["forced|owner", "shop|"]);
-        let mut fold = Fold::new(Some(&databases));
-        table(COLUMNS, clients).rows().for_each(|row| fold.client(row));
-        table(COLUMNS, servers).rows().for_each(|row| fold.server(row));
-        fold.finish(Instant::now())
+    fn list(clients: &[&str], queues: &[(&str, &str, u64)]) -> ClientList {
+        let forced_users = ForcedUsers::new(Some(&table("name|force_user", &["forced|owner", "shop|"])));
+        let mut fold = Fold::default();
+        table(COLUMNS, clients).rows().for_each(|row| fold.push(row, &forced_users));
+        let queue = |&(database, user, waiting)| PoolQueue {
+            key: PoolKey::new(database, user),
+            waiting,
+            ..PoolQueue::default()
+        };
+        fold.finish(&Vec::from_iter(queues.iter().map(queue)))
+    }
+
+    fn read(clients: &[&str], row: &str, fresh: bool) -> Server {
+        let (list, table) = (list(clients, &[]), table(COLUMNS, &[row]));
+        let row = table.rows().next().unwrap();
+        server(row, PoolKey::of(row), &list, fresh, list.now().as_ref())
     }
 
     #[test]
     fn a_server_gets_its_real_client_and_ages_on_the_consoles_clock() {
-        let usage = fold(
-            &["shop|app|active|10.0.0.5|2026-03-29 03:00:04 CEST|7|500000|0xc1|0xs1|0|billing", OURS],
-            &["shop|app|active|10.9.9.9|2026-03-29 03:00:11 CEST|0|0|0xs1|0xc1|71|stale"],
-        );
-        let (server, client) = (&usage.servers[0], usage.servers[0].client.as_ref().unwrap());
-        assert_eq!((server.pid, server.silent, server.released), (Some(71), Some(RoughAge(0)), false));
+        let row = "shop|app|active|10.9.9.9|2026-03-29 03:00:11 CEST|0|0|0xs1|0xc1|71|billing";
+        let server = read(&[BILLING, OURS], row, true);
+        let client = server.client.unwrap();
+        assert_eq!((server.pid, server.silent), (Some(71), Some(RoughAge(0))));
         assert_eq!(
             (client.addr.as_deref(), client.application_name.as_deref()),
             (Some("10.0.0.5"), Some("billing"))
@@ -209,38 +157,43 @@ mod tests {
     }
 
     #[test]
-    fn a_server_that_changed_hands_between_the_two_lists_is_released() {
-        let usage = fold(
-            &["shop|app|active|10.0.0.5|2026-03-29 03:00:10 CEST|0|9|0xc1|0xs1|0|web", OURS],
-            &["shop|app|active|10.9.9.9|2026-03-29 03:00:10 CEST|0|0|0xs1|0xc2|71|web"],
-        );
-        assert!(usage.servers[0].released);
+    fn an_old_list_tells_who_a_client_is_and_not_what_it_does() {
+        let row = "shop|app|active|10.9.9.9|2026-03-29 03:00:10 CEST|0|0|0xs1|0xc1|71|billing";
+        let client = read(&[BILLING, OURS], row, false).client.unwrap();
+        assert_eq!((client.application_name.as_deref(), client.statement_seconds), (Some("billing"), None));
+        let newcomer = read(&[BILLING, OURS], &row.replace("billing", "web"), false);
+        assert!(newcomer.held_by.is_some() && newcomer.client.is_none());
     }
 
     #[test]
     fn summer_time_does_not_add_an_hour() {
-        let usage = fold(
-            &[OURS, "shop|app|active|10.0.0.5|2026-03-29 01:59:59 CET|0|0|0xc1|0xs1|0|web"],
-            &["shop|app|active|10.9.9.9|2026-03-29 01:59:59 CET|0|0|0xs1|0xc1|71|web"],
-        );
-        assert_eq!(usage.servers[0].client.as_ref().unwrap().silent, None);
+        let client = "shop|app|active|10.0.0.5|2026-03-29 01:59:59 CET|0|0|0xc1|0xs1|0|web";
+        let row = "shop|app|active|10.9.9.9|2026-03-29 01:59:59 CET|0|0|0xs1|0xc1|71|web";
+        assert_eq!(read(&[OURS, client], row, true).client.unwrap().silent, None);
     }
 
     #[test]
     fn waiters_fold_into_the_forced_users_pool_and_logins_count_as_waiting() {
-        let usage = fold(
-            &[
-                "forced|ann|waiting|10.0.0.5|2026-03-29 03:00:08 CEST|2|250000|0xc1||0|web",
-                "forced|bob|waiting|10.0.0.5|2026-03-29 03:00:05 CEST|0|0|0xc2||0|web",
-                "forced|bob|active|10.0.0.5|2026-03-29 03:00:05 CEST|0|0|0xc3||0|web",
-                OURS,
-            ],
-            &[],
-        );
-        let [group] = usage.waiters.as_slice() else { panic!("{usage:?}") };
-        assert_eq!(
-            (&group.key, group.count, group.longest_wait_seconds),
-            (&PoolKey::new("forced", "owner"), 2, 4.0)
-        );
+        let clients = [
+            "forced|ann|waiting|10.0.0.5|2026-03-29 03:00:08 CEST|2|250000|0xc1||0|web",
+            "forced|bob|waiting|10.0.0.5|2026-03-29 03:00:05 CEST|0|0|0xc2||0|web",
+            "forced|bob|active|10.0.0.5|2026-03-29 03:00:05 CEST|0|0|0xc3||0|web",
+            OURS,
+        ];
+        let list = list(&clients, &[]);
+        let [group] = list.groups.as_slice() else { panic!("{:?}", list.groups) };
+        assert_eq!((&group.key, group.clients, group.waiting), (&PoolKey::new("forced", "owner"), 3, 2));
+        assert_eq!(list.longest_wait(&group.key), 4.0);
+    }
+
+    #[test]
+    fn a_client_with_no_user_yet_waits_in_the_pool_that_looks_it_up() {
+        let clients = [
+            "shop|(nouser)|waiting|10.0.0.5|2026-03-29 03:00:01 CEST|0|0|0xc1||0|web",
+            "shop|app|waiting|10.0.0.5|2026-03-29 03:00:09 CEST|1|0|0xc2||0|web",
+            OURS,
+        ];
+        let list = list(&clients, &[("shop", "app", 1), ("shop", "auth", 1), ("shop", "batch", 0)]);
+        assert_eq!(["app", "auth"].map(|user| list.longest_wait(&PoolKey::new("shop", user))), [1.0, 8.0]);
     }
 }

@@ -1,6 +1,7 @@
 //! PgBouncer's admin console. Columns are found by name, so one reader serves every version.
 
 mod applications;
+mod clients;
 mod databases;
 mod evidence;
 mod pools;
@@ -13,6 +14,8 @@ mod users;
 
 use std::sync::Arc;
 
+use self::clients::ClientList;
+use self::databases::ForcedUsers;
 use super::meter::Meter;
 use super::pgwire::Wire;
 use super::{Context, process};
@@ -24,11 +27,20 @@ use crate::model::{
 pub struct Console {
     wire: Wire,
     meter: Arc<Meter>,
+    /// As of the last snapshot.
+    forced_users: Option<ForcedUsers>,
+    /// Kept between the samples of a diagnosis.
+    clients: Option<Box<ClientList>>,
 }
 
 impl Console {
     pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
-        Ok(Self { wire: Wire::open(target).await?, meter: context.meter.clone() })
+        Ok(Self {
+            wire: Wire::open(target).await?,
+            meter: context.meter.clone(),
+            forced_users: None,
+            clients: None,
+        })
     }
 
     pub async fn close(self) {
@@ -36,7 +48,7 @@ impl Console {
     }
 
     /// SHOW POOLS must answer. Any other statement that the console refuses leaves a gap.
-    pub async fn snapshot(&self, target: &TargetConfig) -> Result<Snapshot, Failure> {
+    pub async fn snapshot(&mut self, target: &TargetConfig) -> Result<Snapshot, Failure> {
         let observed = Moment::now();
         let mut gaps = Vec::new();
         let tables = ConsoleTables {
@@ -53,6 +65,7 @@ impl Console {
             None => None,
         };
         let mut facts = facts(tables, users.as_ref(), state.as_ref());
+        self.forced_users = Some(ForcedUsers::new(facts.tables.databases.as_ref()));
         self.time_logins(&mut facts).await?;
         if target.by_application || target.compat != Compat::Off {
             match alone(self.client_groups(facts.tables.databases.as_ref()).await)? {
@@ -140,6 +153,8 @@ fn facts(tables: ConsoleTables, users: Option<&Table>, state: Option<&Table>) ->
         users: known_users.unwrap_or_default(),
         clients: tables.list("used_clients"),
         max_clients: tables.setting("max_client_conn").and_then(|value| value.parse().ok()),
+        default_user_limit: (tables.setting("max_user_connections").and_then(|value| value.parse().ok()))
+            .filter(|limit| *limit > 0),
         all_paused,
         client_groups: None,
         process: None,

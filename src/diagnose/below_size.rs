@@ -1,0 +1,171 @@
+//! Why a pool has fewer servers than its clients want, where its own size is not the reason.
+
+use super::database::{full_server, reached_limit};
+use super::index::{Index, SampleIndex};
+use super::pooler::suspension;
+use super::{Doubt, Full, LASTING, Pause, ServerLimit, Suspect, Unreachable, Verdict, Why};
+use crate::model::MoreConnections::{DoesNotHelp, Unknown};
+use crate::model::{
+    Cover, Headroom, Limit, LimitScope, PoolKey, PoolerState, Reason, RecordedDatabase, Server, ServerState,
+    longest_first,
+};
+
+/// One pool, in the last sample.
+#[derive(Clone, Copy)]
+pub(super) struct Pool<'i, 'a> {
+    pub index: &'i Index<'a>,
+    pub now: &'i SampleIndex<'a>,
+    pub setup: &'a PoolerState,
+    pub key: &'a PoolKey,
+}
+
+fn logging_in(server: &Server) -> bool {
+    server.state == ServerState::Login
+}
+
+impl<'a> Pool<'_, 'a> {
+    pub fn paused(self) -> Option<Verdict> {
+        let by_name = self.setup.database(&self.key.database).and_then(|database| database.paused);
+        let pause = match (suspension(self.index.recording), self.setup.all_paused, by_name) {
+            (Some(pause), ..) => pause,
+            (_, Some(true), _) => Pause::Pooler,
+            (.., Some(true)) => Pause::Database,
+            _ => return None,
+        };
+        Some(Verdict::new(Why::Paused(pause), DoesNotHelp))
+    }
+
+    /// For a pool with waiters.
+    pub fn why_below_size(self) -> Verdict {
+        if let Some(login) = self.now.servers(self.key).iter().find(|server| logging_in(server)) {
+            let hangs = |sample: &SampleIndex| {
+                sample.servers(self.key).iter().any(|it| it.id == login.id && logging_in(it))
+            };
+            let since = self.index.samples.iter().rev().take_while(|sample| hangs(sample)).last();
+            // A full server refuses at once, so a login that hangs is not that.
+            if login.age.is_some_and(|age| age.at_least() >= LASTING)
+                || since.is_some_and(|it| self.now.at - it.at >= LASTING)
+            {
+                return self
+                    .about_server(Verdict::new(Why::Unreachable(Unreachable::LoginHangs), DoesNotHelp));
+            }
+        } else if let Some((limit, servers)) = self.limit() {
+            let held = servers.iter().filter(|server| server.held_by.is_some());
+            let holders = longest_first(held.map(|server| self.now.holder(server)).collect());
+            return Verdict { holders, ..Verdict::new(Why::ServerLimit(limit), DoesNotHelp) };
+        }
+        // A limit would have kept the pooler from trying, so the database's own state comes second.
+        self.refused(true).unwrap_or_else(|| self.undecided())
+    }
+
+    /// The limit on several pools that this one has run into, and the servers that count against it.
+    pub fn limit(self) -> Option<(ServerLimit, Vec<&'a Server>)> {
+        let database = self.setup.database(&self.key.database)?;
+        let servers = |test: &dyn Fn(&PoolKey) -> bool| {
+            Vec::from_iter(self.now.all_servers().filter(|it| test(&it.key)))
+        };
+        if let Some(limit) = database.max_connections.and_then(Limit::finite) {
+            let servers = servers(&|key| key.database == self.key.database);
+            if servers.len() as u64 >= limit {
+                return Some((ServerLimit::Database(limit), servers));
+            }
+        }
+        let own = self.setup.user(&self.key.user).and_then(|user| user.max_connections);
+        let limit = own.map_or(self.setup.default_user_limit, Limit::finite)?;
+        let servers = servers(&|key| key.user == self.key.user);
+        // Old versions show only the default. A user that has more servers has a limit of its own.
+        let reached = servers.len() as u64 == limit || (own.is_some() && servers.len() as u64 > limit);
+        reached.then_some((ServerLimit::User(limit), servers))
+    }
+
+    fn target(self) -> Option<(&'a RecordedDatabase, Cover)> {
+        self.index.only_target(&self.key.database)
+    }
+
+    pub fn about_server(self, verdict: Verdict) -> Verdict {
+        Verdict { evidence: self.target().map(|(target, _)| (target.name.clone(), target.kind)), ..verdict }
+    }
+
+    pub fn headroom(self) -> Option<Headroom> {
+        let (target, _) = self.target().filter(|(target, _)| target.failure.is_none())?;
+        self.index.views(&target.name).next_back()?.1.sample.headroom
+    }
+
+    /// One that is still logging in doesn't count.
+    pub fn database_has_no_server(self, sample: &SampleIndex) -> bool {
+        let first = self.setup.pools.partition_point(|pool| pool.key.database < self.key.database);
+        let pools =
+            self.setup.pools[first..].iter().take_while(|pool| pool.key.database == self.key.database);
+        pools.flat_map(|pool| sample.servers(&pool.key)).all(|server| logging_in(server))
+    }
+
+    /// What the database's own state proves about a pool that gets no new server. `wanted` is whether clients
+    /// were seen to wait for one, or to be dropped.
+    pub fn refused(self, wanted: bool) -> Option<Verdict> {
+        let (target, cover) = self.target()?;
+        let why = match &target.failure {
+            Some(failure) if failure.reason == Reason::ServerFull => Why::ServerFull(Full::RefusesUs),
+            // Our failure may be ours alone. It counts when the pooler has nothing there either.
+            Some(failure) if failure.reason == Reason::Connect && self.database_has_no_server(self.now) => {
+                (wanted || cover == Cover::SameAddress)
+                    .then(|| Why::Unreachable(Unreachable::Down(failure.clone())))?
+            }
+            Some(_) => return None,
+            None => {
+                let (sample, view) = self.index.views(&target.name).next_back()?;
+                let backend =
+                    self.setup.database(&self.key.database).and_then(|it| it.backend_database.as_ref());
+                let own_limit = view.sample.limits.iter().find(|limit| {
+                    let name = if limit.scope == LimitScope::Role { Some(&self.key.user) } else { backend };
+                    wanted && name == Some(&limit.name) && limit.headroom.is_full()
+                });
+                let full = view.sample.headroom.filter(|headroom| headroom.is_full());
+                let full = full.map(|headroom| full_server(sample, view, headroom));
+                return full
+                    .or(own_limit.map(|limit| reached_limit(sample, view, limit)))
+                    .map(|it| self.about_server(it));
+            }
+        };
+        Some(self.about_server(Verdict::new(why, DoesNotHelp)))
+    }
+
+    fn undecided(self) -> Verdict {
+        let (servers, missing) = (self.now.servers(self.key), self.index.missing(&self.key.database));
+        let opens = |server: &Server| matches!(server.state, ServerState::Free | ServerState::Login);
+        let grew = self
+            .index
+            .samples
+            .iter()
+            .rev()
+            .take(6)
+            .any(|it| it.pooler.is_some() && it.servers(self.key).len() < servers.len());
+        if grew || servers.iter().any(|server| opens(server)) {
+            return Verdict::new(Why::Undecided(Doubt::StillOpening, None), Unknown);
+        }
+        let Some(database) = self.setup.database(&self.key.database) else {
+            return Verdict::new(Why::Undecided(Doubt::SizeHidden, None), Unknown);
+        };
+        let user_limit_hidden =
+            self.setup.user(&self.key.user).and_then(|user| user.max_connections).is_none();
+        let suspects = [
+            (Suspect::ServerFull, self.headroom().is_none_or(Headroom::is_nearly_full)),
+            // Under a global PAUSE, no server is free or logging in.
+            (Suspect::Paused, self.setup.all_paused.is_none() && !self.now.all_servers().any(opens)),
+            (
+                Suspect::UserLimit,
+                user_limit_hidden && self.now.all_servers().any(|it| it.key.user == self.key.user),
+            ),
+            (Suspect::LoginRetry, !servers.is_empty() || database.max_connections.is_none()),
+        ];
+        let suspects: Vec<_> =
+            suspects.into_iter().filter_map(|(suspect, possible)| possible.then_some(suspect)).collect();
+        match suspects.is_empty() {
+            true => {
+                self.about_server(Verdict::new(Why::Unreachable(Unreachable::LoginFails(None)), DoesNotHelp))
+            }
+            false => {
+                Verdict::new(Why::Undecided(Doubt::NoMoreServers(servers.len(), suspects), missing), Unknown)
+            }
+        }
+    }
+}

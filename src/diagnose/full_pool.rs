@@ -1,0 +1,287 @@
+//! Why a pool that is at its size serves no more clients: what most of its time goes to.
+
+use std::collections::{HashMap, HashSet};
+
+use super::holds::{Hold, Holds, Use};
+use super::locks::{Blocked, lock_waits};
+use super::pressure::{MANY, Pressure};
+use super::shares::client;
+use super::{
+    Blame, Caveat, Client, Doubt, LASTING, ServerLimit, Shortage, TooSmall, Verdict, WORTH_ENDING, Why, mean,
+    median, ratio, tally,
+};
+use crate::model::MoreConnections::{self, DoesNotHelp, Helps, Unknown};
+use crate::model::{Activity, ConnectionSummary, SessionState, longest_first};
+
+/// The uses that have a cause of their own.
+const CAUSES: [Use; 6] =
+    [Use::Replication, Use::Lock, Use::IdleInTransaction, Use::SlowClient, Use::SlowStatement, Use::Session];
+/// Together they must have this share of the pool's time, and a second one is told from half of it.
+const MOST: f64 = 0.5;
+/// Lock waits grow faster than a pool does, so a smaller share decides.
+const MUCH_LOCKING: f64 = 0.35;
+/// Short work is told from a moment's burst after this many seconds and samples.
+const ENOUGH: (f64, usize) = (0.5, 3);
+
+/// `limit` is a limit on several pools that has been reached too.
+pub(super) fn explain(holds: &Holds, size: u64, limit: Option<ServerLimit>) -> Vec<Verdict> {
+    let pressure = holds.view().map(|view| {
+        Pressure::of(holds.index, &view.target.name, holds.samples.first().map_or(0.0, |first| first.at))
+    });
+    let rules = Rules { holds, size, limit, pressure };
+    let uses = blamed_uses(holds, size);
+    let mut verdicts: Vec<_> = uses.iter().filter_map(|used_for| rules.blame(*used_for)).collect();
+    let slow = uses.first() == Some(&Use::SlowStatement);
+    // Statements that starve another application's are the cause, whatever they do to the server.
+    if (uses.is_empty() || slow && rules.bystanders(Use::SlowStatement).0 < 0.25)
+        && let Some(busy) = rules.busy()
+    {
+        verdicts.retain(|_| holds.typical_seconds() >= Some(WORTH_ENDING));
+        verdicts.insert(0, busy);
+    }
+    if verdicts.is_empty() {
+        verdicts.push(rules.short_work());
+        let stays = |used_for: &Use| holds.share(|it| it.used_for == *used_for && it.is_lasting()) >= 0.2;
+        verdicts.extend(CAUSES.iter().filter(|it| stays(it)).filter_map(|used_for| rules.blame(*used_for)));
+    }
+    verdicts
+}
+
+/// What holds the servers of a pool that is below its size: a higher limit is no cure for a lock.
+pub(super) fn also_stuck(holds: &Holds) -> Vec<Verdict> {
+    let rules = Rules { holds, size: 0, limit: None, pressure: None };
+    let verdicts = blamed_uses(holds, 0).into_iter().filter_map(|used_for| rules.blame(used_for));
+    verdicts.map(|verdict| Verdict { more_connections: DoesNotHelp, ..verdict }).collect()
+}
+
+/// The largest first.
+fn blamed_uses(holds: &Holds, size: u64) -> Vec<Use> {
+    let ranked = |test: &dyn Fn(&Hold) -> bool| {
+        let mut shares =
+            CAUSES.map(|used_for| (used_for, holds.share(|it| it.used_for == used_for && test(it))));
+        shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+        shares
+    };
+    let shares = ranked(&|_| true);
+    let (explained, (first, largest)) = (shares.iter().map(|(_, share)| share).sum::<f64>(), shares[0]);
+    let decides = explained >= MOST || (first == Use::Lock && largest >= MUCH_LOCKING);
+    if decides && largest >= holds.share(|it| it.used_for == Use::Hidden) {
+        return shares
+            .iter()
+            .filter(|(_, share)| *share >= largest.min(MOST / 2.0))
+            .map(|(it, _)| *it)
+            .collect();
+    }
+    // A few old holders count by what they displace.
+    let (first, largest) = ranked(&|hold| hold.is_lasting())[0];
+    let rest = |hold: &Hold| !(hold.is_lasting() && CAUSES.contains(&hold.used_for));
+    let would_do =
+        demand(holds, rest) <= 1.1 * size as f64 && holds.share(|it| it.used_for == Use::Hidden) < MOST / 2.0;
+    Vec::from_iter((largest >= 0.05 && would_do).then_some(first))
+}
+
+/// The servers that some of a pool's work would keep busy if nobody had to wait. A client that waits now would
+/// then spend that time as the others do: some of it with a server, and the rest without.
+fn demand(holds: &Holds, counted: impl Fn(&Hold) -> bool) -> f64 {
+    let queues = || holds.samples.iter().filter_map(|sample| sample.pooler?.queue(holds.key));
+    let (busy, waiting) = (holds.at_once(&counted), mean(queues().map(|queue| queue.waiting as f64)));
+    let clients = mean(queues().map(|queue| queue.clients as f64)) - holds.at_once(|hold| !counted(hold));
+    busy * clients.max(busy + waiting) / (clients - waiting).max(busy).max(f64::MIN_POSITIVE)
+}
+
+struct Rules<'h, 'i, 'a> {
+    holds: &'h Holds<'i, 'a>,
+    size: u64,
+    limit: Option<ServerLimit>,
+    pressure: Option<Pressure>,
+}
+
+fn is_working(hold: &Hold) -> bool {
+    matches!(hold.activity, Activity::Cpu | Activity::Io | Activity::Contention)
+}
+
+impl Rules<'_, '_, '_> {
+    /// Those of the last sample that had any, the longest first.
+    fn holders(&self, test: impl Fn(&Hold) -> bool) -> Vec<ConnectionSummary> {
+        let mut matching = self.holds.all.iter().rev().filter(|hold| test(hold)).peekable();
+        let Some(last) = matching.peek().map(|hold| hold.sample) else { return Vec::new() };
+        let held = matching.take_while(|hold| std::ptr::eq(hold.sample, last));
+        longest_first(
+            held.map(|hold| ConnectionSummary { activity: hold.activity, ..last.holder(hold.server) })
+                .collect(),
+        )
+    }
+
+    fn verdict(&self, why: Why, more_connections: MoreConnections) -> Verdict {
+        Verdict { holders: self.holders(|_| true), ..Verdict::new(why, more_connections) }
+    }
+
+    /// The share of the waiters whose applications have no part in this use, and the mean number of the rest.
+    fn bystanders(&self, used_for: Use) -> (f64, f64) {
+        let mut parts = HashMap::<Client, (usize, usize)>::new();
+        for (hold, client) in self.holds.all.iter().filter_map(|hold| Some((hold, hold.client()?))) {
+            let (involved, all) = parts.entry(client).or_default();
+            (*involved, *all) = (*involved + usize::from(hold.used_for == used_for), *all + 1);
+        }
+        let (mut others, mut involved) = (0, 0);
+        for group in self.holds.samples.iter().flat_map(|sample| sample.clients(self.holds.key)) {
+            let part = parts.get(&client(group.application_name.as_deref(), group.addr.as_deref()));
+            let has_part = parts.is_empty() || part.is_some_and(|(involved, all)| 4 * involved >= *all);
+            *(if has_part { &mut involved } else { &mut others }) += group.waiting as usize;
+        }
+        (ratio(others, others + involved), ratio(involved, self.holds.samples.len()))
+    }
+
+    /// What may keep more connections from helping with work that they would otherwise ease.
+    fn caveat(&self) -> Option<Caveat> {
+        let holds = self.holds;
+        let headroom = holds.view().and_then(|view| view.sample.headroom);
+        let cramped = headroom.filter(|room| room.ceiling.saturating_sub(room.used) < self.size.div_ceil(2));
+        let pressed = self.pressure.as_ref().filter(|it| holds.share(is_working) >= MOST && !it.has_room());
+        let locks = Some(holds.share(|it| it.used_for == Use::Lock)).filter(|share| *share >= 0.2);
+        let unseen =
+            holds.share(|it| it.activity == Activity::Unknown && it.used_for != Use::Session) >= MOST;
+        (self.limit.map(Caveat::Limit))
+            .or(cramped.map(Caveat::Headroom))
+            .or(locks.map(Caveat::Locks))
+            .or(pressed.map(|pressure| Caveat::Pressure(pressure.largest())))
+            .or(unseen.then(|| Caveat::Unseen(holds.index.why_unseen(&holds.key.database))))
+    }
+
+    fn blame(&self, used_for: Use) -> Option<Verdict> {
+        let holds = self.holds;
+        let share = holds.share(|hold| hold.used_for == used_for);
+        match used_for {
+            Use::Lock => return self.locks(share),
+            Use::Replication => return Some(self.replication(share)),
+            _ => {}
+        }
+        let known = holds.all.iter().filter(|hold| hold.server.client.is_some()).count();
+        let application = tally(holds.of(used_for).filter_map(Hold::client)).into_iter().next();
+        let mut holders = self.holders(|hold| hold.used_for == used_for);
+        holders.sort_by_key(|it| {
+            application
+                .as_ref()
+                .is_none_or(|(top, _)| *top != client(it.application_name.as_deref(), it.addr.as_deref()))
+        });
+        let caveat = self.caveat();
+        let hold_seconds = median(holds.of(used_for).filter_map(|hold| hold.seconds));
+        let turns: HashSet<_> = holds.of(used_for).map(|hold| hold.turn).collect();
+        let blame = Blame {
+            share: Some(share),
+            hold_seconds,
+            application: application.map(|(client, count)| (client, ratio(count, known))),
+            lasting: hold_seconds >= Some(LASTING) && turns.len() <= holders.len() + holders.len() / 4,
+            displaces: share < MOST
+                && self.size > 0
+                && demand(holds, |hold| hold.used_for != used_for) <= 1.1 * self.size as f64,
+            to_end: self.only_holder(used_for).map(Box::new),
+            pressure: match &caveat {
+                Some(Caveat::Pressure(shortage)) => Some(shortage.clone()),
+                _ => None,
+            },
+        };
+        let why = match used_for {
+            Use::IdleInTransaction => Why::IdleInTransaction(blame),
+            Use::SlowClient => Why::SlowClient(blame),
+            Use::SlowStatement => Why::SlowQueries(blame),
+            _ => {
+                let hidden = holders.iter().any(|holder| holder.activity == Activity::Unknown);
+                let transactions_hidden = hidden.then(|| holds.index.why_unseen(&holds.key.database));
+                Why::SessionPooling { blame, transactions_hidden }
+            }
+        };
+        Some(Verdict { holders, ..Verdict::new(why, if caveat.is_some() { Unknown } else { Helps }) })
+    }
+
+    /// The one transaction that has had nearly all of this use, if it has lasted and the pool would do without it.
+    fn only_holder(&self, used_for: Use) -> Option<crate::model::Session> {
+        let holds = self.holds;
+        let last = holds.of(used_for).rev().max_by(|a, b| a.age.total_cmp(&b.age))?;
+        let alone =
+            ratio(holds.of(used_for).filter(|it| it.turn == last.turn).count(), holds.of(used_for).count());
+        let is_cure = holds.share(|it| it.turn == last.turn) >= MOST
+            || demand(holds, |it| it.turn != last.turn) <= 1.1 * self.size as f64;
+        let current = holds.samples.last().is_some_and(|sample| std::ptr::eq(*sample, last.sample));
+        let due = self.size > 0 && current && last.age >= WORTH_ENDING && alone >= 0.8 && is_cure;
+        last.session().filter(|session| due && session.state != SessionState::Idle).cloned()
+    }
+
+    fn locks(&self, share: f64) -> Option<Verdict> {
+        let holds = self.holds;
+        let waits = |hold: &Hold| hold.used_for == Use::Lock && hold.activity == Activity::Lock;
+        let name = super::most_frequent(
+            holds.all.iter().filter(|it| waits(it)).filter_map(|it| Some(&it.found?.0.target.name)),
+        )?;
+        let samples = holds.all.chunk_by(|a, b| std::ptr::eq(a.sample, b.sample)).filter_map(|held| {
+            let found = held.iter().filter(|it| waits(it)).filter_map(|hold| hold.found);
+            let sessions: Vec<_> =
+                found.filter(|(view, _)| view.target.name == *name).map(|(_, it)| it).collect();
+            let sample = held.first().filter(|_| !sessions.is_empty())?.sample;
+            Some(Blocked { sample, view: sample.view(name)?, sessions })
+        });
+        let found = lock_waits(&Vec::from_iter(samples), Some(share))?;
+        // Clients that need no lock would get past, unless those that need it take the new servers first.
+        let (bystanders, involved) = self.bystanders(Use::Lock);
+        let all_wait = share >= MUCH_LOCKING && (bystanders < 0.25 || involved >= 2.0 * self.size as f64);
+        let more = if all_wait { DoesNotHelp } else { Unknown };
+        Some(Verdict { holders: self.holders(waits), ..Verdict::new(Why::Lock(Box::new(found)), more) })
+    }
+
+    fn replication(&self, share: f64) -> Verdict {
+        let holders = self.holders(|hold| hold.used_for == Use::Replication);
+        let longest_seconds = holders.first().and_then(|holder| holder.seconds);
+        let standbys =
+            self.holds.of(Use::Replication).rev().find_map(|it| it.found?.0.sample.standbys.clone());
+        let why = Why::Replication {
+            share: Some(share),
+            waiting: holders.len(),
+            longest_seconds,
+            standbys: standbys.unwrap_or_default(),
+        };
+        // Commits wait side by side, so more of them get through a standby that is only slow.
+        let turns: HashSet<_> = self.holds.of(Use::Replication).map(|hold| hold.turn).collect();
+        let stopped = turns.len() <= holders.len() && longest_seconds >= Some(LASTING / 2.0);
+        Verdict { holders, ..Verdict::new(why, if stopped { DoesNotHelp } else { Unknown }) }
+    }
+
+    fn busy(&self) -> Option<Verdict> {
+        // Clients and the pooler may be short of the same cores, and then hold servers idle.
+        let pressure = self.pressure.as_ref().filter(|_| self.holds.share(is_working) >= MUCH_LOCKING)?;
+        let Some(shortage) = pressure.shortage(0.95) else {
+            let running =
+                pressure.undecided().filter(|_| self.holds.typical_seconds() < Some(WORTH_ENDING))?;
+            return Some(self.verdict(Why::Undecided(Doubt::CpuCount(running), None), Unknown));
+        };
+        // Disks serve several reads at once, and commits share a write of the log.
+        let more = match &shortage {
+            Shortage::Io { .. } => Unknown,
+            Shortage::Contention { wait_event: Some(event), .. } if event.contains("WAL") => Unknown,
+            _ => DoesNotHelp,
+        };
+        Some(self.verdict(Why::DatabaseBusy(shortage), more))
+    }
+
+    fn short_work(&self) -> Verdict {
+        let holds = self.holds;
+        let missing = || Some(holds.index.why_unseen(&holds.key.database));
+        let hidden = holds.share(|hold| hold.used_for == Use::Hidden);
+        let unseen_statements = holds.at_once(|hold| hold.activity == Activity::Unknown);
+        let timed = holds.share(|hold| hold.seconds.is_some() || hold.found.is_some());
+        let why = if hidden >= MOST / 2.0 {
+            Why::Undecided(Doubt::HiddenWork(hidden), missing())
+        } else if holds.seconds() < ENOUGH.0 || holds.samples.len() < ENOUGH.1 || timed < MOST {
+            Why::Undecided(Doubt::TooFewSamples, None)
+        } else if holds.share(|hold| hold.used_for == Use::Short) < MOST {
+            Why::Undecided(Doubt::Mixed, None)
+        } else if unseen_statements >= 2.0 * MANY {
+            Why::Undecided(Doubt::ManyHidden(unseen_statements), missing())
+        } else {
+            let (caveat, demand) = (self.caveat(), demand(holds, |_| true));
+            let more = if caveat.is_some() { Unknown } else { Helps };
+            let found = TooSmall { size: self.size, hold_seconds: holds.typical_seconds(), demand, caveat };
+            return self.verdict(Why::PoolTooSmall(found), more);
+        };
+        self.verdict(why, Unknown)
+    }
+}

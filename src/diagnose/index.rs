@@ -1,0 +1,217 @@
+//! A recording, indexed so that the rules stay linear, with each server joined to its database connection.
+
+use std::collections::HashMap;
+
+use super::lock_graph::LockGraph;
+use super::{Missing, group};
+use crate::model::{
+    Activity, ClientCount, ConnectionSummary, Cover, DatabaseSample, PoolKey, PoolMode, PoolerSample,
+    PoolerState, RecordedDatabase, Recording, Section, Server, Session, SessionState,
+};
+
+/// The pooler's age of a connection and the database's differ by no more than this many seconds.
+const SAME_AGE: f64 = 4.0;
+
+pub struct Index<'a> {
+    pub(super) recording: &'a Recording,
+    pub(super) samples: Vec<SampleIndex<'a>>,
+}
+
+pub(super) struct SampleIndex<'a> {
+    pub at: f64,
+    pub pooler: Option<&'a PoolerSample>,
+    setup: Option<&'a PoolerState>,
+    by_pool: HashMap<&'a PoolKey, Vec<&'a Server>>,
+    by_pid: HashMap<Option<i64>, Vec<&'a Server>>,
+    groups: HashMap<&'a PoolKey, Vec<&'a ClientCount>>,
+    pub views: Vec<ServerView<'a>>,
+}
+
+/// One database server in one sample.
+pub(super) struct ServerView<'a> {
+    pub target: &'a RecordedDatabase,
+    pub sample: &'a DatabaseSample,
+    pub lag: f64,
+    pub graph: LockGraph<'a>,
+}
+
+fn members<T>(group: Option<&Vec<T>>) -> &[T] {
+    group.map_or(&[], Vec::as_slice)
+}
+
+impl<'a> Index<'a> {
+    pub fn new(recording: &'a Recording) -> Self {
+        let samples = recording.samples.iter().map(|sample| {
+            let pooler = sample.pooler.as_deref();
+            let servers = || pooler.into_iter().flat_map(|pooler| &pooler.servers);
+            let views = sample.reads.iter().filter_map(|read| {
+                let target = recording.databases.get(read.database)?;
+                Some(ServerView {
+                    target,
+                    sample: &read.sample,
+                    lag: read.lag,
+                    graph: LockGraph::new(&read.sample),
+                })
+            });
+            SampleIndex {
+                at: sample.at,
+                pooler,
+                setup: recording.setup(),
+                by_pool: group(servers(), |server| &server.key),
+                by_pid: group(servers(), |server| server.pid),
+                groups: group(pooler.into_iter().flat_map(|it| it.groups.iter()), |clients| &clients.key),
+                views: views.collect(),
+            }
+        });
+        Self { recording, samples: samples.collect() }
+    }
+
+    /// The last sample that has the pooler.
+    pub(super) fn now(&self) -> Option<&SampleIndex<'a>> {
+        self.samples.iter().rfind(|sample| sample.pooler.is_some())
+    }
+
+    /// Each sample of one target, the oldest first.
+    pub(super) fn views(
+        &self,
+        target: &str,
+    ) -> impl DoubleEndedIterator<Item = (&SampleIndex<'a>, &ServerView<'a>)> {
+        self.samples.iter().filter_map(move |sample| Some((sample, sample.view(target)?)))
+    }
+
+    fn covering(&self, database: &str) -> impl Iterator<Item = (&'a RecordedDatabase, Cover)> {
+        self.recording
+            .databases
+            .iter()
+            .filter_map(move |target| Some((target, *target.covers.get(database)?)))
+    }
+
+    /// The one server that a pooler's database surely leads to. With several, nothing tells which it tried.
+    pub(super) fn only_target(&self, database: &str) -> Option<(&'a RecordedDatabase, Cover)> {
+        let mut covering = self.covering(database);
+        covering.next().filter(|(_, cover)| *cover > Cover::Guess && covering.next().is_none())
+    }
+
+    /// What keeps us from seeing all of the database's side; `None` when nothing does.
+    pub(super) fn missing(&self, database: &str) -> Option<Missing> {
+        let mut covering = self.covering(database).peekable();
+        if covering.peek().is_none() {
+            return Some(Missing::NoTarget);
+        }
+        covering.find_map(|(target, _)| match &target.failure {
+            Some(failure) => Some(Missing::Failed(target.name.clone(), failure.clone())),
+            None => {
+                let gaps = &self.views(&target.name).next_back()?.1.sample.gaps;
+                let gap = gaps.iter().find(|gap| gap.section == Section::Activity)?;
+                Some(Missing::Hidden(target.name.clone(), gap.clone()))
+            }
+        })
+    }
+
+    /// As [`Self::missing`], for a pool whose servers were not found.
+    pub(super) fn why_unseen(&self, database: &str) -> Missing {
+        let unmatched =
+            || self.covering(database).next().map(|(target, _)| Missing::NoMatch(target.name.clone()));
+        self.missing(database).or_else(unmatched).unwrap_or(Missing::NoTarget)
+    }
+}
+
+impl<'a> SampleIndex<'a> {
+    pub fn servers(&self, key: &PoolKey) -> &[&'a Server] {
+        members(self.by_pool.get(key))
+    }
+
+    pub fn all_servers(&self) -> impl Iterator<Item = &'a Server> + use<'a> {
+        self.pooler.into_iter().flat_map(|pooler| &pooler.servers)
+    }
+
+    pub fn clients(&self, key: &PoolKey) -> &[&'a ClientCount] {
+        members(self.groups.get(key))
+    }
+
+    pub fn view(&self, target: &str) -> Option<&ServerView<'a>> {
+        self.views.iter().find(|view| view.target.name == target)
+    }
+
+    pub fn mode(&self, key: &PoolKey) -> Option<PoolMode> {
+        self.setup?.pool(key)?.mode
+    }
+
+    /// The database's row for a server. A doubtful match is none.
+    pub fn session(&self, server: &Server) -> Option<(&ServerView<'a>, &'a Session)> {
+        let pid = server.pid?;
+        let found = self.views.iter().filter_map(|view| Some((view, view.graph.session(pid)?)));
+        let mut found = Vec::from_iter(found.filter(|(view, session)| self.could_be(server, view, session)));
+        if found.len() > 1 {
+            found.retain(|(_, session)| session.port.is_some() && session.port == server.port);
+        }
+        found.pop().filter(|_| found.is_empty())
+    }
+
+    /// Two servers can have the same pid. A proxy or NAT changes the port, and a clock's step the age.
+    fn could_be(&self, server: &Server, view: &ServerView, session: &Session) -> bool {
+        let Some(cover) = view.target.covers.get(&server.key.database) else { return false };
+        let entry = self.setup.and_then(|setup| setup.database(&server.key.database));
+        let database = entry.and_then(|entry| entry.backend_database.as_ref());
+        let same_names = session.user.as_ref().is_none_or(|user| *user == server.key.user)
+            && session.database.as_ref().zip(database).is_none_or(|(theirs, ours)| theirs == ours);
+        let same_port = session.port.zip(server.port).map(|(theirs, ours)| theirs == ours);
+        let ages = session.connected_seconds.zip(server.age);
+        let same_age = ages.map(|(theirs, ours)| (theirs - ours.about()).abs() <= SAME_AGE + view.lag);
+        same_names
+            && match cover {
+                Cover::Guess => same_port.or(same_age) == Some(true),
+                _ => same_port == Some(true) || same_age != Some(false),
+            }
+    }
+
+    /// The pooler's server that a connection is, if it is one.
+    pub fn server_of(&self, session: &Session) -> Option<&'a Server> {
+        let is_it = |server: &&Server| self.session(server).is_some_and(|(_, it)| std::ptr::eq(it, session));
+        members(self.by_pid.get(&Some(session.pid))).iter().copied().find(is_it)
+    }
+
+    /// A connection, with its real client if it came through this pooler.
+    pub fn real_client(&self, session: &Session) -> ConnectionSummary {
+        self.server_of(session).map_or_else(|| session.into(), |server| self.holder(server))
+    }
+
+    /// The database knows the state best, and the pooler knows the client. A server keeps the name of its
+    /// last client that had one, so the database's name for it may be a bystander's.
+    pub fn holder(&self, server: &Server) -> ConnectionSummary {
+        let found = self.session(server);
+        let mut holder =
+            found.map(|(_, session)| ConnectionSummary::from(session)).unwrap_or_else(|| ConnectionSummary {
+                pid: server.pid,
+                user: Some(server.key.user.clone()),
+                ..ConnectionSummary::default()
+            });
+        let on_server = holder.application_name.take();
+        holder.addr = None;
+        let Some(client) = &server.client else { return holder };
+        let name = client.application_name.clone().or(on_server.clone()).filter(|name| !name.is_empty());
+        let younger_than_lag =
+            found.is_some_and(|(view, it)| it.transaction_seconds.is_some_and(|age| age < view.lag));
+        if !younger_than_lag || name == on_server {
+            holder.user = Some(client.user.clone());
+            (holder.application_name, holder.addr, holder.port) = (name, client.addr.clone(), client.port);
+        }
+        if holder.state == SessionState::Unknown {
+            let in_transaction = self.mode(&server.key) == Some(PoolMode::Transaction) && !client.replication;
+            let quiet = client.silent.min(server.silent).map(|silent| silent.about());
+            (holder.state, holder.seconds) = match client.statement_seconds {
+                // The statement's age includes its time in the queue; the client's silence does not.
+                Some(age) if age > 0.0 => {
+                    (SessionState::Active, Some(client.silent.map_or(age, |silent| age.min(silent.about()))))
+                }
+                Some(_) if in_transaction => (SessionState::IdleInTransaction, quiet),
+                Some(_) => (SessionState::Unknown, quiet),
+                None => (SessionState::Unknown, None),
+            };
+            if holder.state == SessionState::IdleInTransaction && holder.activity == Activity::Unknown {
+                holder.activity = Activity::IdleInTransaction;
+            }
+        }
+        holder
+    }
+}

@@ -1,0 +1,76 @@
+//! How hard a whole server works: the mean number of its processes that run, or wait for the server itself.
+
+use super::index::Index;
+use super::{Shortage, mean, most_frequent};
+use crate::model::{Activity, Session};
+
+/// With fewer than this at once, a server of unknown size is not short of anything.
+pub(super) const MANY: f64 = 4.0;
+
+pub(super) struct Pressure {
+    running: f64,
+    io: f64,
+    contention: f64,
+    contended: Option<String>,
+    cpus: Option<u64>,
+}
+
+impl Pressure {
+    /// Over the samples from `since` on.
+    pub fn of(index: &Index, target: &str, since: f64) -> Self {
+        let views = || index.views(target).filter(|(sample, _)| sample.at >= since).map(|(_, view)| view);
+        fn doing<'a>(
+            view: &super::index::ServerView<'a>,
+            activity: Activity,
+        ) -> impl Iterator<Item = &'a Session> {
+            view.sample
+                .sessions
+                .iter()
+                .chain(&view.sample.other_holders)
+                .filter(move |it| it.activity == activity)
+        }
+        let at_once = |activity| mean(views().map(|view| doing(view, activity).count() as f64));
+        let events = views()
+            .flat_map(|view| doing(view, Activity::Contention))
+            .filter_map(|it| it.wait_event.as_ref());
+        Self {
+            running: at_once(Activity::Cpu),
+            io: at_once(Activity::Io),
+            contention: at_once(Activity::Contention),
+            contended: most_frequent(events).cloned(),
+            cpus: views().next().and_then(|view| view.target.cpus),
+        }
+    }
+
+    /// What the server has the most waiting for, whether or not that is much.
+    pub fn largest(&self) -> Shortage {
+        if self.contention > self.running.max(self.io) {
+            Shortage::Contention { waiting: self.contention, wait_event: self.contended.clone() }
+        } else if self.io > self.running {
+            Shortage::Io { waiting: self.io }
+        } else {
+            Shortage::Cpu { running: self.running, cpus: self.cpus }
+        }
+    }
+
+    /// What the server is surely short of, with at least `per_core` statements running for each core.
+    pub fn shortage(&self, per_core: f64) -> Option<Shortage> {
+        if self.cpus.is_some_and(|cpus| self.running >= per_core * cpus as f64) {
+            return Some(Shortage::Cpu { running: self.running, cpus: self.cpus });
+        }
+        Some(self.largest()).filter(|largest| match largest {
+            Shortage::Cpu { .. } => false,
+            Shortage::Io { waiting } | Shortage::Contention { waiting, .. } => *waiting >= MANY * per_core,
+        })
+    }
+
+    /// The number that run at once, when that is many and the number of cores would decide.
+    pub fn undecided(&self) -> Option<f64> {
+        Some(self.running).filter(|running| self.cpus.is_none() && *running >= MANY)
+    }
+
+    /// Whether the server could surely run twice as much.
+    pub fn has_room(&self) -> bool {
+        self.cpus.is_some_and(|cpus| 2.0 * self.running <= cpus as f64) && self.io + self.contention < 1.0
+    }
+}

@@ -1,0 +1,269 @@
+//! What the rules decide, with the facts that it rests on and no words.
+
+use crate::model::{
+    Cause, ClientLimit, ConnectionLimit, ConnectionSummary, Failure, Gap, Headroom, Kind, Lock,
+    MoreConnections, Session, Standbys, TimeSpent, Waiters,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub why: Why,
+    pub more_connections: MoreConnections,
+    /// Whether a pool's clients wait, or a database's connections.
+    pub of_pool: bool,
+    pub database: Option<String>,
+    pub user: Option<String>,
+    pub waiting: u64,
+    pub longest_wait_seconds: Option<f64>,
+    pub waiters: Vec<Waiters>,
+    /// The one to look at first comes first.
+    pub holders: Vec<ConnectionSummary>,
+    pub time_spent: Option<TimeSpent>,
+    /// The database target that gave the connections.
+    pub evidence: Option<(String, Kind)>,
+}
+
+impl Verdict {
+    pub(super) fn new(why: Why, more_connections: MoreConnections) -> Self {
+        Self {
+            why,
+            more_connections,
+            of_pool: false,
+            database: None,
+            user: None,
+            waiting: 0,
+            longest_wait_seconds: None,
+            waiters: Vec::new(),
+            holders: Vec::new(),
+            time_spent: None,
+            evidence: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Why {
+    Lock(Box<LockWaits>),
+    IdleInTransaction(Blame),
+    SlowQueries(Blame),
+    SlowClient(Blame),
+    /// `transactions_hidden`: whether the holders have a transaction open can't be seen.
+    SessionPooling {
+        blame: Blame,
+        transactions_hidden: Option<Missing>,
+    },
+    Replication {
+        share: Option<f64>,
+        waiting: usize,
+        longest_seconds: Option<f64>,
+        standbys: Standbys,
+    },
+    DatabaseBusy(Shortage),
+    PoolTooSmall(TooSmall),
+    Paused(Pause),
+    /// `largest` is the group of clients that has the most slots.
+    ClientLimit {
+        limit: ClientLimit,
+        largest: Option<Waiters>,
+    },
+    ServerLimit(ServerLimit),
+    ServerFull(Full),
+    Unreachable(Unreachable),
+    Undecided(Doubt, Option<Missing>),
+}
+
+impl Why {
+    pub fn cause(&self) -> Cause {
+        match self {
+            Self::Lock(_) => Cause::LockWait,
+            Self::IdleInTransaction(_) => Cause::IdleInTransaction,
+            Self::SlowQueries(_) => Cause::SlowQueries,
+            Self::SlowClient(_) => Cause::SlowClient,
+            Self::SessionPooling { .. } => Cause::SessionPooling,
+            Self::Replication { .. } => Cause::ReplicationWait,
+            Self::DatabaseBusy(_) => Cause::DatabaseBusy,
+            Self::PoolTooSmall(_) => Cause::PoolTooSmall,
+            Self::Paused(_) => Cause::Paused,
+            Self::ClientLimit { .. } => Cause::ClientLimit,
+            Self::ServerLimit(ServerLimit::Database(_)) => Cause::DatabaseLimit,
+            Self::ServerLimit(ServerLimit::User(_)) => Cause::UserLimit,
+            Self::ServerFull(_) => Cause::ServerFull,
+            Self::Unreachable(_) => Cause::ServerUnreachable,
+            Self::Undecided(..) => Cause::Unknown,
+        }
+    }
+}
+
+/// One kind of long hold, and whose it is.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blame {
+    /// Its part of the pool's time; `None` on a database by itself.
+    pub share: Option<f64>,
+    pub hold_seconds: Option<f64>,
+    /// The application that has the most of it, with its own part of the pool's time.
+    pub application: Option<(Client, f64)>,
+    /// The holders stay, rather than come and go.
+    pub lasting: bool,
+    /// They hold less than half of the pool, which would do without them.
+    pub displaces: bool,
+    /// The one transaction whose end is the cure.
+    pub to_end: Option<Box<Session>>,
+    /// Why it is not known whether more connections would help.
+    pub pressure: Option<Shortage>,
+}
+
+/// An application, or for one that gives no name, its address.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Client {
+    Named(String),
+    Unnamed(Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LockWaits {
+    /// Their part of the pool's time; `None` on a database by itself.
+    pub share: Option<f64>,
+    pub lock: Option<Lock>,
+    pub head: Head,
+    /// The one with the most connections behind it first.
+    pub heads: Vec<ConnectionSummary>,
+    pub links: Vec<ConnectionSummary>,
+    /// What the first link waits for, when it is a stronger lock than the others' and so holds them up.
+    pub link_lock: Option<Lock>,
+}
+
+/// What is at the head of the lock waits.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Head {
+    /// One transaction. `to_end` is set once it has lasted, if its end is the cure.
+    Transaction {
+        to_end: Option<Box<Session>>,
+    },
+    /// The lock passes from one transaction to the next.
+    Changing {
+        application: Option<Client>,
+    },
+    Prepared,
+    /// A lock that outlasts its holder's transactions. `stranded`: it is on a server that clients share.
+    SessionLock {
+        stranded: bool,
+    },
+    /// No client's connection, or one that is not listed.
+    Background,
+    Deadlock,
+    /// The server doesn't tell, or was not asked.
+    Untraced(Option<Gap>),
+}
+
+/// What a server is short of. The numbers are means over the samples, for the whole server.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shortage {
+    Cpu { running: f64, cpus: Option<u64> },
+    Io { waiting: f64 },
+    Contention { waiting: f64, wait_event: Option<String> },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TooSmall {
+    pub size: u64,
+    pub hold_seconds: Option<f64>,
+    /// The servers that its clients would keep busy if none had to wait.
+    pub demand: f64,
+    /// What stands in the way of more connections, or keeps us from knowing.
+    pub caveat: Option<Caveat>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Caveat {
+    Limit(ServerLimit),
+    Headroom(Headroom),
+    Pressure(Shortage),
+    /// The part of the pool's time that goes to lock waits.
+    Locks(f64),
+    Unseen(Missing),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    Database,
+    Pooler,
+    Suspended,
+    /// The pooler doesn't tell, but it serves nobody and leaves a login waiting.
+    SeemsSuspended,
+}
+
+/// A pooler's limit on the servers of several pools together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ServerLimit {
+    Database(u64),
+    User(u64),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Full {
+    /// `largest` is the client with the most connections, and their number.
+    Server {
+        headroom: Headroom,
+        largest: Option<(Box<ConnectionSummary>, usize)>,
+    },
+    Limit(ConnectionLimit),
+    /// It refuses our own login for that reason.
+    RefusesUs,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unreachable {
+    LoginHangs,
+    /// We can't connect either.
+    Down(Failure),
+    /// The server is up and has room.
+    LoginFails(Option<Dropped>),
+}
+
+/// Statements that got no server, within some seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dropped {
+    pub statements: u64,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Doubt {
+    /// Long statements hold this share of the pool, and what they do can't be seen.
+    HiddenWork(f64),
+    /// This many short statements are under way at once, and what they do can't be seen.
+    ManyHidden(f64),
+    /// This many statements run at once, on an unknown number of cores.
+    CpuCount(f64),
+    /// No one kind of work holds most of the pool.
+    Mixed,
+    TooFewSamples,
+    StillOpening,
+    SizeHidden,
+    /// The pool has this many servers and gets no more.
+    NoMoreServers(usize, Vec<Suspect>),
+    Dropped(Dropped),
+    /// With the server's own count of lock waits.
+    ConnectionsHidden(Option<u64>),
+    /// This many long statements may or may not wait on locks.
+    LocksHidden(usize),
+}
+
+/// Besides a login that fails, what may keep a pool below its size unseen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Suspect {
+    ServerFull,
+    Paused,
+    UserLimit,
+    LoginRetry,
+}
+
+/// Why the database's side is missing.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Missing {
+    NoTarget,
+    Failed(String, Failure),
+    Hidden(String, Gap),
+    /// The pool's servers are not among this target's connections.
+    NoMatch(String),
+}

@@ -1,0 +1,154 @@
+//! A few seconds of samples of a pooler, of databases, or of both. It is all that the rules see.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Activity, DatabaseSample, Failure, Kind, PoolKey, PoolerSample, PoolerState, Server, Session};
+
+/// About the most servers and connections, over all its samples, that an excerpt has.
+const EXCERPT_ROWS: usize = 300;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    /// Each with its time, the oldest first. Empty without a pooler.
+    pub setups: Vec<(f64, Arc<PoolerState>)>,
+    /// How long a client keeps a server when nobody queues, by the pooler's database.
+    pub usual_hold_seconds: BTreeMap<String, f64>,
+    /// The pooler answers on the connection that we have, and leaves a new one waiting.
+    pub login_hangs: bool,
+    pub databases: Vec<RecordedDatabase>,
+    /// The oldest first.
+    pub samples: Vec<Sample>,
+}
+
+/// A database target that has opted in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedDatabase {
+    pub name: String,
+    pub kind: Kind,
+    pub cpus: Option<u64>,
+    /// The pooler's databases that it is evidence for.
+    pub covers: BTreeMap<String, Cover>,
+    /// Why its last read failed.
+    pub failure: Option<Failure>,
+}
+
+/// How sure it is that a pooler's database leads to a target's server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cover {
+    /// Matching connections may bear it out. The server's own state says nothing about the pool.
+    Guess,
+    Certain,
+    /// The pooler and poolscope dial the same address.
+    SameAddress,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// Seconds since recording began.
+    pub at: f64,
+    pub pooler: Option<Arc<PoolerSample>>,
+    pub reads: Vec<DatabaseRead>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DatabaseRead {
+    /// A place in [`Recording::databases`].
+    pub database: usize,
+    /// Seconds between this read and the pooler's. A younger state may be another client's.
+    pub lag: f64,
+    pub sample: Arc<DatabaseSample>,
+}
+
+impl Recording {
+    pub fn setup(&self) -> Option<&PoolerState> {
+        self.setups.last().map(|(_, setup)| &**setup)
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.samples.last().zip(self.samples.first()).map_or(0.0, |(last, first)| last.at - first.at)
+    }
+
+    /// The part that is worth keeping with an incident of this pool, or of the whole target.
+    pub fn excerpt(&self, pool: Option<&PoolKey>) -> Self {
+        let (mut samples, mut rows) = (Vec::new(), 0);
+        for sample in self.samples.iter().rev() {
+            let sample = sample.excerpt(pool);
+            let sessions = sample.reads.iter().map(|read| read.sample.sessions.len());
+            rows += sessions.sum::<usize>()
+                + sample.pooler.as_ref().map_or(0, |it| it.servers.len() + it.groups.len());
+            if rows > EXCERPT_ROWS && !samples.is_empty() {
+                break;
+            }
+            samples.insert(0, sample);
+        }
+        let servers = samples.iter().flat_map(|sample| &sample.pooler).flat_map(|it| &it.servers);
+        let pools: HashSet<_> = servers.map(|server| &server.key).chain(pool).collect();
+        let has_database = |name: &String| pools.iter().any(|key| key.database == *name);
+        let setups = self.setups.iter().map(|(at, setup)| {
+            let mut setup = PoolerState::clone(setup);
+            setup.pools.retain(|it| pools.contains(&it.key));
+            setup.databases.retain(|it| has_database(&it.name));
+            setup.traffic.retain(|it| has_database(&it.database));
+            setup.users.retain(|it| pools.iter().any(|key| key.user == it.name));
+            (*at, Arc::new(setup))
+        });
+        let (mut databases, mut usual_hold_seconds) =
+            (self.databases.clone(), self.usual_hold_seconds.clone());
+        databases.iter_mut().for_each(|database| database.covers.retain(|name, _| has_database(name)));
+        usual_hold_seconds.retain(|name, _| has_database(name));
+        Self {
+            setups: setups.collect(),
+            usual_hold_seconds,
+            login_hangs: self.login_hangs,
+            databases,
+            samples,
+        }
+    }
+}
+
+impl Sample {
+    /// Those who block others, then the pool's own, then the rest of those at work.
+    fn excerpt(&self, pool: Option<&PoolKey>) -> Self {
+        let sessions = self.reads.iter().flat_map(|read| &read.sample.sessions);
+        let blockers: HashSet<_> = sessions.flat_map(|it| it.blocked_by.iter().flatten()).copied().collect();
+        let in_pool = |key: &PoolKey| pool == Some(key);
+        let pooler = self.pooler.as_ref().map(|sample| {
+            let wanted = |it: &&Server| in_pool(&it.key) || it.pid.is_some_and(|pid| blockers.contains(&pid));
+            let mut groups =
+                Vec::from_iter(sample.groups.iter().filter(|it| pool.is_none() || in_pool(&it.key)));
+            groups.sort_by_key(|group| std::cmp::Reverse((group.waiting, group.clients)));
+            Arc::new(PoolerSample {
+                queues: sample.queues.iter().filter(|queue| in_pool(&queue.key)).cloned().collect(),
+                servers: sample.servers.iter().filter(wanted).take(EXCERPT_ROWS).cloned().collect(),
+                groups: Arc::new(groups.into_iter().take(20).cloned().collect()),
+                ..**sample
+            })
+        });
+        let pooled: HashSet<_> = pooler.iter().flat_map(|it| &it.servers).filter_map(|it| it.pid).collect();
+        let rank = |it: &Session| {
+            (!blockers.contains(&it.pid), !pooled.contains(&it.pid), it.activity == Activity::Idle)
+        };
+        let reads = self.reads.iter().map(|read| {
+            let whole = &*read.sample;
+            let cut = |all: &[Session]| {
+                let mut kept = Vec::from_iter(all.iter().filter(|it| rank(it) != (true, true, true)));
+                kept.sort_by_key(|session| rank(session));
+                kept.into_iter().take(EXCERPT_ROWS).cloned().collect()
+            };
+            let sample = DatabaseSample {
+                sessions: cut(&whole.sessions),
+                other_holders: cut(&whole.other_holders),
+                limits: whole.limits.iter().filter(|limit| limit.headroom.is_full()).cloned().collect(),
+                standbys: whole.standbys.clone(),
+                gaps: whole.gaps.clone(),
+                ..*whole
+            };
+            DatabaseRead { sample: Arc::new(sample), ..*read }
+        });
+        Self { at: self.at, pooler, reads: reads.collect() }
+    }
+}
