@@ -1,5 +1,6 @@
 //! `poolscope check`: one read of each target, and what would mend it.
 
+mod coverage;
 mod report;
 
 use std::cell::Cell;
@@ -28,7 +29,9 @@ pub async fn run(config: &Config, offline: bool) -> bool {
     let mut checked: Vec<_> =
         progress::counted("Checking", config.targets.len(), || done.get(), checks).await;
     checked.sort_by_key(|(index, _)| *index);
-    let rows: Vec<_> = checked.into_iter().flat_map(|(_, rows)| rows).collect();
+    let mut rows: Vec<_> = checked.into_iter().map(|(_, rows)| rows).collect();
+    coverage::add(config, &mut rows);
+    let rows: Vec<_> = rows.into_iter().flatten().collect();
     report::print(&rows);
     rows.iter().all(|row| row.status.passes())
 }
@@ -84,6 +87,8 @@ async fn connected(target: &TargetConfig, shared: &Arc<Shared>) -> Row {
     row.problems.extend(needs.iter().map(|need| Problem::warning(&need.message, Some(&need.hint))));
     let reuseport = snapshot.pooler().and_then(|facts| pgbouncer::reuseport_warning(&target.endpoint, facts));
     row.problems.extend(reuseport.map(|warning| Problem::warning(warning, None)));
+    let listed = snapshot.pooler().filter(|facts| facts.tables.databases.is_some());
+    row.pooler_databases = listed.map(|facts| facts.databases.clone());
     row.version = snapshot.version;
     row
 }

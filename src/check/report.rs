@@ -4,7 +4,7 @@ use std::io::{BufWriter, Write};
 
 use crate::config::TargetConfig;
 use crate::explain::words::printable;
-use crate::model::{Failure, Reason};
+use crate::model::{Failure, PoolerDatabase, Reason};
 use crate::source::dial;
 
 #[derive(Clone, Copy)]
@@ -42,6 +42,7 @@ pub struct Row {
     pub version: Option<String>,
     pub status: Status,
     pub problems: Vec<Problem>,
+    pub pooler_databases: Option<Vec<PoolerDatabase>>,
 }
 
 pub struct Problem {
@@ -65,6 +66,7 @@ impl Row {
             version: None,
             status,
             problems: Vec::new(),
+            pooler_databases: None,
         }
     }
 

@@ -22,6 +22,7 @@ pub async fn run(target: &Target, link: &Link, interval: Duration) {
                 target.track_database(outcome.as_deref().ok(), Moment::now());
             };
             link.read(Purpose::Routine, &ReadSessions(Depth::Busy), report).await;
+            target.update(|state| state.read_time = link.spent());
         }
         // Uneven gaps keep out of step with work that repeats.
         let uneven = interval.mul_f64(0.9 + fastrand::f64() / 5.0);

@@ -135,8 +135,7 @@ impl Link {
                 None => {
                     self.logging_in.store(true, Relaxed);
                     self.context.meter.forget_round_trip();
-                    Box::pin(self.opener.open(|| self.shared.descriptors.for_target(), deadline, false))
-                        .await?
+                    Box::pin(self.opener.open(|| self.shared.descriptors.for_target(), deadline)).await?
                 }
             };
             self.logging_in.store(false, Relaxed);
@@ -156,7 +155,7 @@ impl Link {
         let _turn = self.context.second_connection.lock().await;
         drop(self.shared.descriptors.for_target().ok()?);
         let descriptor = || self.shared.descriptors.for_target();
-        Some(match self.opener.open(descriptor, Instant::now() + limit, true).await {
+        Some(match self.opener.open(descriptor, Instant::now() + limit).await {
             Ok(second) => {
                 let _ = timeout(self.config.timeout, second.connection.close()).await;
                 Ok(())

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::link::contained;
+use super::link::{CLOSING, contained};
 use crate::config::TargetConfig;
 use crate::descriptors::Permit;
 use crate::model::Failure;
@@ -36,7 +36,9 @@ pub struct Opener {
 struct Unanswered {
     /// A login that is still under way, and when to give it up.
     attempt: Option<(Attempt, Instant)>,
-    in_a_row: u32,
+    last_timed_out: bool,
+    /// How many were held on to since the last answer.
+    held: u32,
 }
 
 impl Opener {
@@ -44,38 +46,46 @@ impl Opener {
         Self { config, context, unanswered: Mutex::default() }
     }
 
-    /// Goes on with an unanswered login if there is one. `alive` says that the target answers on another
-    /// connection.
+    /// Goes on with an unanswered login if there is one.
     pub async fn open(
         &self,
         descriptor: impl Fn() -> Result<Permit, Failure>,
         deadline: Instant,
-        alive: bool,
     ) -> Result<Open, Failure> {
-        loop {
-            let held = self.unanswered().attempt.take().filter(|(_, until)| Instant::now() < *until);
-            let (mut attempt, until) = match held {
-                Some((attempt, until)) => (attempt, Some(until)),
-                None => (self.attempt(descriptor()?), None),
-            };
-            if let Ok(outcome) = timeout_at(deadline, &mut attempt).await {
-                *self.unanswered() = Unanswered::default();
-                // An old login's end says nothing about a new one.
-                if outcome.is_err() && until.is_some() {
-                    continue;
+        let held = self.unanswered().attempt.take();
+        if let Some((mut attempt, until)) = held {
+            match timeout_at(deadline.min(until), &mut attempt).await {
+                Ok(Ok(open)) => return self.answered(Ok(open)),
+                Err(_) if Instant::now() < until => {
+                    self.unanswered().attempt = Some((attempt, until));
+                    return Err(self.timed_out());
                 }
-                return outcome;
+                // An old login's end says nothing about a new one.
+                Ok(Err(_)) | Err(_) => drop(attempt),
             }
-            if let Some(until) = until {
-                self.unanswered().attempt = Some((attempt, until));
-            } else if self.config.endpoint.kind.is_pooler() && (alive || self.greets().await) {
-                let mut unanswered = self.unanswered();
-                let patience = FIRST_PATIENCE * 4_u32.pow(unanswered.in_a_row.min(6));
-                unanswered.attempt = Some((attempt, Instant::now() + patience));
-                unanswered.in_a_row += 1;
-            }
-            return Err(self.timed_out());
+            sleep(CLOSING).await;
         }
+        // A pooler that is frozen or cut off keeps no login of ours, and gets new ones as usual.
+        let suspect = self.config.endpoint.kind.is_pooler() && self.unanswered().last_timed_out;
+        let greeting = timeout_at(deadline, async { suspect && pgwire::greets(&self.config.endpoint).await });
+        let at_work = greeting.await.map_err(|_| self.timed_out())?;
+        let mut attempt = self.attempt(descriptor()?);
+        if let Ok(outcome) = timeout_at(deadline, &mut attempt).await {
+            return self.answered(outcome);
+        }
+        let mut unanswered = self.unanswered();
+        unanswered.last_timed_out = true;
+        if at_work {
+            let patience = FIRST_PATIENCE * 4_u32.pow(unanswered.held.min(6));
+            unanswered.attempt = Some((attempt, Instant::now() + patience));
+            unanswered.held += 1;
+        }
+        Err(self.timed_out())
+    }
+
+    fn answered(&self, outcome: Result<Open, Failure>) -> Result<Open, Failure> {
+        *self.unanswered() = Unanswered::default();
+        outcome
     }
 
     /// The failure of a login that gets no answer.
@@ -86,7 +96,7 @@ impl Opener {
         }
         let hint = format!(
             "with auth_user set, PgBouncer may never answer a user who is missing from its auth file: add the \
-             user to auth_file and RELOAD. It takes no login under SUSPEND either. Otherwise {}",
+             user to auth_file, RELOAD, and restart poolscope, which tries such a login ever less often. It takes no login under SUSPEND either. Otherwise {}",
             failure.hint
         );
         Failure { hint, ..failure }
@@ -99,11 +109,6 @@ impl Opener {
             Ok(Open { connection, _descriptor: descriptor })
         };
         contained(open).boxed()
-    }
-
-    /// A pooler that is frozen or cut off keeps no login of ours, and gets new ones as usual.
-    async fn greets(&self) -> bool {
-        timeout(self.config.timeout / 2, pgwire::greets(&self.config.endpoint)).await.unwrap_or(false)
     }
 
     fn unanswered(&self) -> MutexGuard<'_, Unanswered> {

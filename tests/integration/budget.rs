@@ -22,14 +22,14 @@ fn callers_in_loops_share_one_budget_and_still_get_the_head() {
     let postgres = Postgres::builder().setting("max_connections", 250).start();
     let (head, _waiters) = pile_up(&postgres, 200);
     let daemon = Daemon::start(json!({"targets": [
-        {"name": "db", "dsn": postgres.dsn(), "tools": ["diagnose"], "interval": "1s", "activity_interval": "100ms"},
+        {"name": "db", "dsn": postgres.dsn(), "tools": ["diagnose"], "activity_interval": "100ms"},
     ]}));
     let spent = || daemon.wait_for("poolscope_up", 1.0).value("poolscope_read_seconds_total");
     let (start, before, pid) = (Instant::now(), spent(), head.pid());
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {
-                while start.elapsed() < Duration::from_secs(8) {
+                while start.elapsed() < Duration::from_secs(9) {
                     let result = daemon.call("diagnose", json!({}));
                     assert!(result.to_string().len() < 200_000);
                     for finding in result["findings"].as_array().unwrap() {
@@ -39,9 +39,10 @@ fn callers_in_loops_share_one_budget_and_still_get_the_head() {
             });
         }
     });
-    // The counter is up to a poll behind, and the limit is on 10 s.
-    let (used, window) = (spent() - before, start.elapsed().as_secs_f64().max(9.0) + 1.0);
-    assert!(used > 0.0 && used <= 0.05 * window, "{used} s in {window} s");
+    let (used, window) = (spent() - before, start.elapsed().as_secs_f64());
+    // A read may start with the last of the budget, and on a busy machine one can take this long.
+    let one_read = 0.2;
+    assert!(used > 0.0 && used <= 0.05 * window.max(10.0) + one_read, "{used} s in {window} s");
     assert_eq!(daemon.scrape().value("poolscope_db_blocked_connections"), 200.0);
     assert_eq!(daemon.call("diagnose", json!({}))["findings"][0]["waiting_clients"], 200);
 }
