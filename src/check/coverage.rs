@@ -52,7 +52,8 @@ fn describe(
             Some(names) => format!("the pools of {} on {pooler}", list(names)),
             None => format!("no pool that {pooler} has now"),
         };
-        lines.push((*place, Problem { label: "covers".into(), message, fix: None }));
+        let covers = Problem { label: "covers".into(), message, fix: None };
+        lines.extend((!databases.is_empty()).then_some((*place, covers)));
         let named = target.covers.iter().flatten().map(String::as_str);
         let unknown: Vec<_> = named.filter(|name| databases.iter().all(|it| it.name != *name)).collect();
         if !unknown.is_empty() {

@@ -14,7 +14,10 @@ pub const VIEW: &str = "pg_locks";
 
 /// A row for each mode that is held or wanted of each lock that someone waits for, and of each `tuple` lock.
 /// Then the tables that a few waiters for a row have written to, since such a wait may name no table.
-pub const STATEMENT: &str = "WITH locks AS (SELECT *, \
+///
+/// The planner takes `pg_locks` for small, and would run a join on it in quadratic time. So there is none.
+pub const STATEMENT: &str = "WITH locks AS (SELECT locktype, database, relation, page, tuple, \
+    classid, objid, objsubid, virtualtransaction, pid, mode, granted, \
     coalesce(relation::text, transactionid::text, virtualxid, objid::text, '') AS brief \
     FROM pg_catalog.pg_locks WHERE mode <> 'SIReadLock') \
     SELECT locktype, relation, classid, objid, objsubid, mode, granted, \
@@ -25,7 +28,7 @@ pub const STATEMENT: &str = "WITH locks AS (SELECT *, \
     UNION ALL SELECT 'written', NULL, NULL, NULL, NULL, NULL, NULL, pid::text, \
     pg_catalog.string_agg(relation::text, ',') FROM locks \
     WHERE locktype = 'relation' AND mode IN ('RowExclusiveLock', 'RowShareLock') \
-    AND pid IN (SELECT pid FROM locks WHERE NOT granted AND locktype = 'transactionid' LIMIT 8) \
+    AND pid = ANY (ARRAY(SELECT pid FROM locks WHERE NOT granted AND locktype = 'transactionid' LIMIT 8)) \
     GROUP BY pid HAVING count(*) <= 32";
 
 /// Each mode, and a bit for each mode that it conflicts with, from the lowest.

@@ -14,14 +14,18 @@ use crate::model::{
     SessionState, Standbys,
 };
 
-/// A prepared transaction's locks are known by its virtual id alone.
+/// A prepared transaction's locks are known by its virtual id alone. A full join is never a nested loop.
 const PREPARED: &str = "SELECT l.virtualtransaction, p.transaction, p.gid, p.owner, p.database, \
     pg_catalog.date_part('epoch', pg_catalog.clock_timestamp() - p.prepared) AS seconds \
     FROM pg_catalog.pg_prepared_xacts p \
-    JOIN pg_catalog.pg_locks l ON l.transactionid = p.transaction AND l.pid IS NULL";
+    FULL JOIN (SELECT * FROM pg_catalog.pg_locks WHERE pid IS NULL AND locktype = 'transactionid') l \
+    ON l.transactionid = p.transaction";
 
 const STANDBYS: &str = "SELECT pg_catalog.current_setting('synchronous_standby_names') AS wanted, application_name \
     FROM (SELECT) one LEFT JOIN pg_catalog.pg_stat_replication ON true LIMIT 100";
+
+/// A pile-up that is larger opens an incident, and the samples of that find its head.
+const MAX_TRACED_IN_ROUTINE: u64 = 50;
 
 impl Postgres {
     pub async fn sample(
@@ -36,7 +40,7 @@ impl Postgres {
             sample.blocked = listing.blocked();
             if sample.blocked == Some(0) {
                 self.session_locks.clear();
-            } else {
+            } else if depth == Depth::All || sample.blocked <= Some(MAX_TRACED_IN_ROUTINE) {
                 let waiting = self.trace(&mut read, &mut listing, depth).await?;
                 sample.blocked = sample.blocked.or(waiting);
             }
