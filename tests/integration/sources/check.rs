@@ -177,7 +177,7 @@ fn one_check_asks_for_all_that_a_diagnosis_of_mysql_needs() {
     head.query("BEGIN; SELECT id FROM stock WHERE id = 7");
     alter.send("ALTER TABLE stock ADD COLUMN note text");
     let daemon = Daemon::start(config([weak(&mysql)]));
-    locks::root_blocker(&daemon, pid);
+    assert_eq!(locks::root_blocker(&daemon, pid)["statement"], "SELECT id FROM stock WHERE id = ?");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod clear_password;
 mod full;
 mod locks;
 mod mix;
+mod mysql_detail;
 mod passwords;
 mod pileups;
 mod privileges;

@@ -1,8 +1,8 @@
 //! From the replies about sessions and locks to a finding.
 
-use super::{LOCKS, watched};
-use crate::support::tds::Reply;
-use crate::support::{assert_has, assert_mentions, column, json};
+use super::{LOCKS, TRUST, stand_in, target, watch, watched};
+use crate::support::tds::{Reply, StandIn};
+use crate::support::{Ca, Daemon, assert_has, assert_mentions, column, json};
 
 const SESSIONS: &[&str] = &[
     "session_id smallint",
@@ -57,4 +57,89 @@ fn odd_blockers_are_named_and_hidden_locks_are_not_guessed() {
     server.reply("locks", Reply::Error(297, 16, "The user does not have permission."));
     let blind = findings();
     assert!(!column(&blind, "cause").contains(&&json!("lock_wait")), "{blind}");
+}
+
+const WAITING_SESSIONS: &[&str] = &[
+    "session_id smallint",
+    "running int",
+    "in_transaction int",
+    "milliseconds bigint",
+    "request_status nvarchar",
+    "wait_type nvarchar",
+    "blocking_session_id smallint",
+    "resource nvarchar",
+];
+
+/// Session 59 sleeps in a transaction, and this many wait for its row.
+fn pile_up(server: &StandIn, waiters: usize) {
+    let waiter = |n| format!("{}|1|1|9000|suspended|LCK_M_U|59|KEY: 5:7205759 ", 100 + n);
+    let head = "59|0|1|42100|NULL|NULL|NULL|NULL".to_owned();
+    let rows: Vec<_> = (0..waiters).map(waiter).chain([head]).collect();
+    server
+        .reply("sessions", Reply::table(WAITING_SESSIONS, &Vec::from_iter(rows.iter().map(String::as_str))));
+    server.reply("locks", Reply::table(LOCKS, &[]));
+    let details = &[
+        "session_id int",
+        "transaction_id bigint",
+        "transaction_began bigint",
+        "transaction_milliseconds bigint",
+    ];
+    server.reply("details", Reply::table(details, &["59|8812|1790000000123|43000"]));
+    let tables = &["database_id int", "id bigint", "table_name nvarchar"];
+    server.reply("tables", Reply::table(tables, &["5|7205759|shop.dbo.stock"]));
+    let statement = "59|(@P1 int)UPDATE stock SET note = N'secret' WHERE id = @P1";
+    server
+        .reply("statements", Reply::table(&["session_id smallint", "statement_text nvarchar"], &[statement]));
+}
+
+#[test]
+fn a_finding_has_the_table_the_last_statement_and_a_guarded_command() {
+    let server = stand_in(&Ca::new("any"));
+    pile_up(&server, 2);
+    let mut db = target("db", &server, TRUST);
+    db["statements"] = json!(true);
+    let finding = watch(&[db]).call("diagnose", json!({}))["findings"][0].take();
+    let head = json!({"pid": 59, "statement": "UPDATE stock SET note = ? WHERE id = ?"});
+    let lock = json!({"type": "row", "mode": "U", "relation": "shop.dbo.stock"});
+    assert_has(&finding, json!({"cause": "lock_wait", "root_blockers": [head], "lock": lock}));
+    assert_mentions(
+        &finding["command"],
+        &["IF EXISTS", "transaction_id = 8812", "= 1790000000123) KILL 59;"],
+    );
+}
+
+#[test]
+fn a_pile_up_is_traced_without_the_waiting_tasks_or_any_text() {
+    let server = stand_in(&Ca::new("any"));
+    pile_up(&server, 150);
+    server.reply("activity", Reply::table(&["session_count int", "blocked_count int"], &["151|150"]));
+    // What was read before a view that hangs is still told.
+    server.reply("tables", Reply::Hang);
+    let mut db = target("db", &server, TRUST);
+    db["timeout"] = json!("4s");
+    let daemon = watch(&[db]);
+    daemon.wait_for("poolscope_db_blocked_connections", 150.0);
+    let finding = daemon.call("diagnose", json!({}))["findings"][0].take();
+    assert_has(
+        &finding,
+        json!({"waiting_clients": 150, "root_blockers": [{"pid": 59}], "lock": {"relation": "5:7205759"}}),
+    );
+    let asked = server.script().statements.clone();
+    assert!(!asked.iter().any(|name| name == "locks" || name == "statements"), "{asked:?}");
+}
+
+#[test]
+fn check_warns_of_tables_that_could_not_be_named() {
+    let server = stand_in(&Ca::new("any"));
+    pile_up(&server, 0);
+    let columns =
+        &["database_user nvarchar", "database_name nvarchar", "view_server_state int", "view_definition int"];
+    let check = |identity| {
+        server.reply("server", Reply::table(columns, &[identity]));
+        let run = Daemon::builder().targets(json!([target("db", &server, TRUST)])).run(&["check"]);
+        assert_eq!(run.code, Some(0), "{run:?}");
+        run.stdout
+    };
+    assert_mentions(check("mon|shop|1|0"), &["warning", "in [shop], run GRANT VIEW DEFINITION TO [mon];"]);
+    assert!(!check("mon|shop|1|1").contains("warning"));
 }
