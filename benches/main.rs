@@ -18,11 +18,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use report::{Report, Row};
 use rig::Scale;
-use scenarios::{accuracy, calm, clients, cost, failing, fleet, sampler, scrapes, sizing, soak};
+use scenarios::{accuracy, calm, clients, cost, failing, fleet, sampler, scrapes, sizing, soak, storm};
 
 type Scenario = (&'static str, fn(Scale) -> Vec<Row>);
 
-const BENCHMARKS: [Scenario; 15] = [
+const BENCHMARKS: [Scenario; 16] = [
     ("first", scrapes::first),
     ("repeated", scrapes::repeated),
     ("throughput", scrapes::throughput),
@@ -35,6 +35,7 @@ const BENCHMARKS: [Scenario; 15] = [
     ("failing", failing::half),
     ("queues", sampler::queues),
     ("overhead", sampler::overhead),
+    ("storm", storm::run),
     ("calm", calm::pgbench),
     ("accuracy", accuracy::run),
     ("sizing", sizing::advice),

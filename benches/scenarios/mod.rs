@@ -10,3 +10,4 @@ pub mod sampler;
 pub mod scrapes;
 pub mod sizing;
 pub mod soak;
+pub mod storm;

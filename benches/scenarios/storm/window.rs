@@ -1,0 +1,120 @@
+//! Some seconds of a pile-up, as a bystander and the kernel see them.
+
+use std::collections::HashMap;
+use std::fs;
+use std::thread::{scope, sleep};
+use std::time::{Duration, Instant};
+
+use crate::report::{Row, Unit};
+use crate::rig::Scale;
+use crate::support::{Daemon, Scrape, Session, json};
+
+const PAGES: u32 = 50;
+const PAGE_REFRESH: Duration = Duration::from_secs(2);
+const BUDGET: f64 = 0.05;
+/// How much longer than unwatched a bystander may wait.
+const HARM: f64 = 0.05;
+
+/// A client that wants nothing of what the others wait for.
+pub struct Bystander {
+    pub session: Session,
+    pub sql: &'static str,
+    /// The server's first process.
+    pub server: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Window {
+    worst_wait: f64,
+    cores: f64,
+}
+
+impl Bystander {
+    pub fn unwatched(&self, scale: Scale) -> Window {
+        self.during(scale.seconds(6, 1))
+    }
+
+    fn during(&self, length: Duration) -> Window {
+        let (before, start, mut worst_wait) = (cpu_nanos(self.server), Instant::now(), 0.0_f64);
+        while start.elapsed() < length {
+            let sent = Instant::now();
+            self.session.query(self.sql);
+            worst_wait = worst_wait.max(sent.elapsed().as_secs_f64());
+            sleep(Duration::from_millis(10));
+        }
+        let seconds = start.elapsed().as_secs_f64();
+        let spent =
+            |(task, nanos): (String, u64)| nanos.saturating_sub(before.get(&task).copied().unwrap_or(0));
+        Window {
+            worst_wait,
+            cores: cpu_nanos(self.server).into_iter().map(spent).sum::<u64>() as f64 / 1e9 / seconds,
+        }
+    }
+
+    /// The rows of the target `storm`, by itself and then under callers. `count` is the series of the waiters.
+    pub fn watched(&self, scale: Scale, daemon: &Daemon, pile: &Pile, unwatched: Window) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for (callers, how) in [(false, "defaults"), (true, "50 pages and `diagnose`")] {
+            let (length, before, start) = (scale.seconds(10, 1), daemon.scrape(), Instant::now());
+            let window = scope(|threads| {
+                if callers {
+                    threads.spawn(|| {
+                        while start.elapsed() < length {
+                            // A refusal for the caller's rate is an answer too.
+                            let _ = daemon.mcp_request("tools/call", json!({"name": "diagnose"})).try_send();
+                            sleep(Duration::from_millis(10));
+                        }
+                    });
+                    for page in 0..PAGES {
+                        threads.spawn(move || {
+                            let mut due = PAGE_REFRESH * page / PAGES;
+                            while due < length {
+                                sleep(due.saturating_sub(start.elapsed()));
+                                assert_eq!(daemon.get("/").status, 200);
+                                due += PAGE_REFRESH;
+                            }
+                        });
+                    }
+                }
+                self.during(length)
+            });
+            let (after, seconds) = (daemon.scrape(), start.elapsed().as_secs_f64());
+            let read = |scrape: &Scrape| scrape.value(r#"poolscope_read_seconds_total{target="storm"}"#);
+            let row =
+                |what: &str, value, unit| Row::new(format!("{}, {how}: {what}", pile.name), value, unit);
+            rows.extend([
+                row("server's CPU", window.cores, Unit::Cores).beside("unwatched", unwatched.cores),
+                row("time answering us", (read(&after) - read(&before)) / seconds, Unit::Cores)
+                    .at_most(BUDGET),
+                row("bystander's worst wait", window.worst_wait, Unit::Seconds)
+                    .beside("unwatched", unwatched.worst_wait)
+                    .at_most(unwatched.worst_wait + HARM),
+            ]);
+        }
+        let scrape = daemon.scrape();
+        let row = |what: &str, value| Row::new(format!("{}: {what}", pile.name), value, Unit::Count);
+        rows.push(row("failed polls", scrape.sum("poolscope_poll_errors_total")).at_most(0.0));
+        rows.push(row("counted", scrape.sum(pile.series)).against("waiting", pile.size as f64).within(0.0));
+        rows
+    }
+}
+
+pub struct Pile {
+    pub name: String,
+    pub size: usize,
+    /// The series that counts the waiters.
+    pub series: &'static str,
+}
+
+/// The CPU time of each thread of a process and of its children.
+fn cpu_nanos(pid: u32) -> HashMap<String, u64> {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+    let family = children.split_whitespace().map(str::to_owned).chain([pid.to_string()]);
+    let tasks = family.filter_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok()).flatten().flatten();
+    let time = |task: fs::DirEntry| {
+        let nanos =
+            fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
+        Some((task.file_name().into_string().ok()?, nanos))
+    };
+    tasks.filter_map(time).collect()
+}
