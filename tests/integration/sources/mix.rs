@@ -79,7 +79,9 @@ fn postgres_workers_and_replicas_are_no_clients() {
         "SELECT set_config(name, 'on', false) FROM pg_settings WHERE name ~ 'force_parallel|debug_parallel'",
     );
     leader.send("SELECT pg_sleep(600)");
-    let helpers = "SELECT 1 FROM pg_stat_activity WHERE backend_type IN ('walsender', 'parallel worker')";
+    // PostgreSQL 10 calls a parallel worker a background worker.
+    let helpers = "SELECT 1 FROM pg_stat_activity \
+        WHERE backend_type = 'walsender' OR (backend_type LIKE '% worker' AND datname IS NOT NULL)";
     eventually("a worker and a replica", || postgres.sql(helpers).len() == 2);
 
     expect_mix(&Daemon::start(config([database("db", &postgres.dsn())])), &json!({"active": 1}));
@@ -158,7 +160,10 @@ fn a_hung_postgres_statement_is_ended_by_the_server_and_costs_no_connection() {
     let kept = postgres.sql(oldest);
 
     let locker = postgres.admin();
-    locker.query("BEGIN; LOCK pg_catalog.pg_stat_database");
+    if locker.try_query("BEGIN; LOCK pg_catalog.pg_stat_database").is_err() {
+        // PostgreSQL 10 can't lock a view. Its table holds up logins too.
+        locker.query("ROLLBACK; BEGIN; LOCK pg_catalog.pg_database");
+    }
     assert_eq!(outcome(&daemon.wait_for("poolscope_up", 0.0), "db"), "timeout");
     eventually("the server's timeout", || postgres.log().contains("due to statement timeout"));
     locker.query("COMMIT");

@@ -147,6 +147,11 @@ impl MySqlBuilder {
             format!("--socket={}/mysql.sock", dir.display()),
             format!("--init-file={}", dir.write("setup.sql", setup).display()),
         ]);
+        // conda-forge's 5.7 doesn't find its messages, and would log an empty line when it is ready.
+        let messages = program.with_file_name("../share/mysql");
+        if !mariadb && messages.join("english").exists() {
+            args.push(format!("--lc-messages-dir={}", messages.display()));
+        }
         args.extend(self.options);
         let launch = Launch {
             program,

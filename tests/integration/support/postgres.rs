@@ -19,6 +19,7 @@ autovacuum = off
 shared_buffers = 4MB
 dynamic_shared_memory_type = mmap
 max_connections = 100
+max_wal_senders = 4
 password_encryption = scram-sha-256
 ";
 
