@@ -48,7 +48,7 @@ pub fn push_list(
 
 fn host_and_port(address: &str) -> Result<(&str, &str), String> {
     const BRACKETS: &str = "write an IPv6 address in brackets, as in [::1]:5432";
-    if address.contains('(') {
+    if address.contains('(') && address.contains('=') {
         return Err("has a host in parentheses; write HOST:PORT, with commas between several".to_owned());
     }
     if let Some(bracketed) = address.strip_prefix('[') {

@@ -44,6 +44,7 @@ fn every_syntax_gives_its_endpoint() {
         ("MariaDB://u@h:1/d?charset=utf8mb4", "mariadb u@h:1/d"),
         ("mysql://u@localhost/d?socket=/run/my.sock", "mysql u@/run/my.sock:3306/d"),
         ("sqlserver://u@h/d", "sqlserver u@h:1433/d"),
+        ("sqlserver://u@(local)/d", "sqlserver u@localhost:1433/d"),
         ("sqlserver://u@h/EXPRESS?database=d", "sqlserver u@h\\EXPRESS:1433/d"),
         ("sqlserver://u@h/d?instanceName=EXPRESS", "sqlserver u@h\\EXPRESS:1433/d"),
         ("Data Source=.\\EXPRESS; UID=u; Initial Catalog=d;", "sqlserver u@localhost\\EXPRESS:1433/d"),

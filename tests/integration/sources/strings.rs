@@ -35,6 +35,7 @@ fn each_postgres_form_connects_and_verifies_as_its_driver_does() {
     };
     let url =
         |scheme: &str, more: &str| format!("{scheme}://monitor:{PASSWORD}@localhost:{port}/shop?{more}");
+    let can_bind = postgres.sql("SHOW server_version_num")[0][0].parse::<u32>().unwrap() >= 110_000;
     let bound = |user| postgres.dsn_as(user, PASSWORD) + "?sslmode=require&channel_binding=require";
     let cases = [
         (jdbc("127.0.0.1", "currentSchema=a&reWriteBatchedInserts=true"), "up"),
@@ -48,7 +49,7 @@ fn each_postgres_form_connects_and_verifies_as_its_driver_does() {
         (url("postgresql", &format!("sslaccept=strict&sslcert={root}")), "up"),
         (url("postgresql", "sslaccept=strict"), "tls"),
         (url("postgres", "ssl=true"), "tls"),
-        (format!("psql '{}'", bound("monitor")), "up"),
+        (format!("psql '{}'", bound("monitor")), if can_bind { "up" } else { "auth" }),
         // A server that trusts us, or wants the password in clear, has proved nothing.
         (bound("app"), "auth"),
         (bound("clear"), "auth"),
