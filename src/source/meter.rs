@@ -10,20 +10,22 @@ const MAX_STATEMENTS: usize = 32;
 /// The most that a statement's first run counts for.
 const FIRST_RUN: Duration = Duration::from_millis(10);
 const ORDINARY_JITTER: Duration = Duration::from_micros(500);
+/// On a busy machine, a reply often waits up to this long for a CPU.
+const BUSY_JITTER: Duration = Duration::from_millis(10);
 
 /// A reply's time is the network's, the server's, and any wait for a CPU on either side.
 ///
 /// The quickest reply so far stands for the network, since every poll has a statement that costs the server
 /// next to nothing. Waits for a CPU come and go, so a reply counts for at most twice the quicker of the same
-/// statement's last two.
+/// statement's last two. Where those were short, the quickest of its last eight stands for them.
 #[derive(Debug, Default)]
 pub struct Meter(Mutex<Times>);
 
 #[derive(Debug, Default)]
 struct Times {
     round_trip: Option<Duration>,
-    /// Each statement's last two times, by the hash of its name.
-    recent: Vec<(u64, [Duration; 2])>,
+    /// Each statement's last times in microseconds, the newest first, by the hash of its name.
+    recent: Vec<(u64, [u32; 8])>,
     total: Duration,
 }
 
@@ -56,15 +58,21 @@ impl Meter {
 impl Times {
     fn add(&mut self, statement: u64, elapsed: Duration) {
         let round_trip = *self.round_trip.insert(self.round_trip.map_or(elapsed, |it| it.min(elapsed)));
+        let micros = elapsed.as_micros().try_into().unwrap_or(u32::MAX);
+        let quickest = |times: &[u32]| {
+            Duration::from_micros(times.iter().copied().min().unwrap_or(0).into()).saturating_sub(round_trip)
+        };
         let most = match self.recent.iter_mut().find(|(name, _)| *name == statement) {
             Some((_, recent)) => {
-                let usual = recent[0].min(recent[1]).saturating_sub(round_trip);
-                *recent = [elapsed, recent[0]];
+                let lately = quickest(&recent[..2]);
+                let usual = if lately > BUSY_JITTER { lately } else { quickest(recent) };
+                recent.rotate_right(1);
+                recent[0] = micros;
                 2 * usual + ORDINARY_JITTER
             }
             None => {
                 self.recent.truncate(MAX_STATEMENTS - 1);
-                self.recent.push((statement, [elapsed; 2]));
+                self.recent.push((statement, [micros; 8]));
                 FIRST_RUN
             }
         };
@@ -96,5 +104,10 @@ mod tests {
     fn one_late_reply_counts_little_and_a_statement_that_stays_slow_counts_in_full() {
         assert_eq!(counted([52, 52, 9000, 52]), [2, 2, 4, 2]);
         assert_eq!(counted([52, 52, 90, 90, 90, 90]), [2, 2, 4, 4, 40, 40]);
+    }
+
+    #[test]
+    fn short_waits_for_a_cpu_count_little_until_every_reply_has_them() {
+        assert_eq!(counted([51, 58, 58, 58, 58, 58, 58, 58, 58, 58]), [1, 2, 2, 2, 2, 2, 2, 2, 2, 8]);
     }
 }

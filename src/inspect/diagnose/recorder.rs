@@ -105,7 +105,7 @@ impl<'r> Recorder<'r> {
         let now = Instant::now();
         let own =
             |target| Database { target, own_sake: true, reads: VecDeque::new(), failure: None, asked: None };
-        Self {
+        let mut recorder = Self {
             linked: pooler.as_ref().map(|pooler| roster.linked_to(&pooler.config.name)).unwrap_or_default(),
             links: HashMap::new(),
             began: now,
@@ -121,6 +121,22 @@ impl<'r> Recorder<'r> {
             databases: databases.into_iter().map(own).collect(),
             roster,
             pooler,
+        };
+        recorder.join_stall();
+        recorder
+    }
+
+    /// An incident's recording may have used the budget up. Its last reads then say which databases to ask.
+    fn join_stall(&mut self) {
+        let Some(pooler) = self.pooler.as_ref().filter(|pooler| pooler.is_held_back()) else { return };
+        let last = pooler.last_reads().clone();
+        let snapshot = last.snapshot.filter(|it| it.observed.instant.elapsed() <= 2 * WINDOW);
+        let sample = last.pooler.filter(|it| {
+            it.observed.instant.elapsed() <= WINDOW && it.queues.iter().any(|queue| queue.waiting > 0)
+        });
+        if let Some((snapshot, sample)) = snapshot.zip(sample) {
+            self.samples.push_back(sample);
+            self.take_setup(snapshot);
         }
     }
 
@@ -254,7 +270,11 @@ impl<'r> Recorder<'r> {
             Event::Setup(snapshot) => {
                 let snapshot = snapshot?;
                 // The second comes soon, for the counters. A large console is asked seldom.
-                let pause = Duration::from_millis(if self.setups.is_empty() { 200 } else { 700 });
+                let pause = match &self.pooler {
+                    _ if self.setups.is_empty() => Duration::from_millis(200),
+                    Some(pooler) if pooler.is_held_back() => WINDOW,
+                    _ => Duration::from_millis(700),
+                };
                 self.next_setup =
                     Some(Instant::now() + pause.max(Duration::from_millis(snapshot.rows() as u64)));
                 self.take_setup(snapshot);
@@ -324,6 +344,9 @@ impl<'r> Recorder<'r> {
                 snapshot.filter(|it| self.setups.is_empty() && recent(it.observed.instant))
             {
                 self.take_setup(snapshot);
+            }
+            if self.links.is_empty() {
+                self.follow_pools(&|_| true);
             }
         }
         for database in
