@@ -200,8 +200,7 @@ impl Rules<'_, '_, '_> {
         let last = holds.of(used_for).rev().max_by(|a, b| a.age.total_cmp(&b.age))?;
         let alone =
             ratio(holds.of(used_for).filter(|it| it.turn == last.turn).count(), holds.of(used_for).count());
-        let is_cure = holds.share(|it| it.turn == last.turn) >= MOST
-            || demand(holds, |it| it.turn != last.turn) <= 1.1 * self.size as f64;
+        let is_cure = demand(holds, |it| it.turn != last.turn) <= 1.1 * self.size as f64;
         let current = holds.samples.last().is_some_and(|sample| std::ptr::eq(*sample, last.sample));
         let due = self.size > 0 && current && last.age >= WORTH_ENDING && alone >= 0.8 && is_cure;
         last.session().filter(|session| due && session.state != SessionState::Idle).cloned()

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::index::{Index, SampleIndex, ServerView};
 use super::lock_graph::is_blocked;
-use super::shares::{Seen, client, rounded, time_spent};
+use super::shares::{Seen, client, time_spent};
 use super::{Client, LASTING, mean, median, ratio};
 use crate::model::{Activity, PoolKey, PoolMode, Server, ServerState, Session, TimeSpent, TransactionId};
 
@@ -248,9 +248,10 @@ impl<'i, 'a> Holds<'i, 'a> {
             session: hold.session(),
         };
         let usual = self.index.recording.usual_hold_seconds.get(&self.key.database);
+        let to_a_tenth_of_a_milli = |seconds: f64| (seconds * 1e4).round() / 1e4;
         (!self.all.is_empty()).then(|| TimeSpent {
-            typical_hold_s: self.typical_seconds().map(|seconds| rounded(seconds * 10.0) / 10.0),
-            usual_hold_s: usual.map(|seconds| rounded(seconds * 10.0) / 10.0),
+            typical_hold_s: self.typical_seconds().map(to_a_tenth_of_a_milli),
+            usual_hold_s: usual.copied().map(to_a_tenth_of_a_milli),
             ..time_spent(&Vec::from_iter(self.all.iter().map(seen)), self.samples.len(), self.seconds())
         })
     }

@@ -74,7 +74,9 @@ fn stalled<'i, 'a>(
     let bursts = taken().filter(|it| (first.at..=last.at).contains(&it.at)).count() > queued.len();
     let goes_on = std::ptr::eq(*last, now) || bursts;
     let frequent = queued.len() >= 3 && (share >= 0.6 || share >= 0.3 && longest >= 0.1);
-    let counts = longest >= LASTING || frequent || (!bursts && queued.len() >= 5);
+    // The read budget may allow only a sample or two, and silence would pass for health.
+    let all_we_saw = queued.len() == taken().count();
+    let counts = longest >= LASTING || frequent || all_we_saw || (!bursts && queued.len() >= 5);
     if goes_on && counts { queued } else { Vec::new() }
 }
 
@@ -120,7 +122,13 @@ fn with_queue<'i, 'a>(pool: Pool<'i, 'a>, samples: Vec<&'i SampleIndex<'a>>) -> 
                 .is_some_and(|it| matches!(it.why.cause(), Cause::LockWait | Cause::ReplicationWait));
             match first.why {
                 Why::Undecided(Doubt::StillOpening, _) if stopped => {}
-                Why::Undecided(..) if stopped => stuck.push(first),
+                // A pile-up runs into any limit, and a higher one would only let it grow.
+                Why::Undecided(..) | Why::ServerLimit(_) | Why::ServerFull(_) if stopped => stuck.push(first),
+                // The queue would stay until RESUME, whoever is ended.
+                Why::Paused(_) => {
+                    stuck.iter_mut().for_each(|verdict| verdict.why.spare_holder());
+                    stuck.insert(0, first);
+                }
                 _ => stuck.insert(0, first),
             }
             stuck

@@ -92,6 +92,15 @@ impl Why {
             Self::Undecided(..) => Cause::Unknown,
         }
     }
+
+    /// Takes back the offer to end a transaction.
+    pub(super) fn spare_holder(&mut self) {
+        if let Self::Lock(found) = self
+            && let Head::Transaction { to_end } = &mut found.head
+        {
+            *to_end = None;
+        }
+    }
 }
 
 /// One kind of long hold, and whose it is.

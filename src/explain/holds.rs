@@ -16,10 +16,10 @@ fn blame(verdict: &Verdict, blame: &Blame, what: &str) -> Text {
     }
     summary += if blame.displaces { ", and the pool would do without them." } else { "." };
     if let Some((application, share)) = &blame.application {
-        summary += &format!(" The largest part, {}, is that of {}.", percent(*share), client(application));
+        summary += &format!(" Those of {} take {}.", client(application), percent(*share));
     }
     if let Some(first) = verdict.holders.first().filter(|_| blame.lasting) {
-        summary += &format!(" Its longest is {}.", who_and_what(first));
+        summary += &format!(" The longest is {}.", who_and_what(first));
     }
     let (advice, command) = ending(verdict, blame.to_end.as_deref());
     Text { summary, advice, command, culprit: blame.application.as_ref().map(|(it, _)| client(it)) }
@@ -64,7 +64,7 @@ pub(super) fn idle_in_transaction(verdict: &Verdict, found: &Blame) -> Text {
             culprit: first.and_then(|first| first.pid).map(|pid| pid.to_string()),
         };
     }
-    let text = blame(verdict, found, "Open transactions whose clients are doing something else");
+    let text = blame(verdict, found, "Open transactions that wait for their client's next statement");
     let step = match found.lasting {
         true => "Have that application commit or roll back on every path.",
         false => {
@@ -76,7 +76,7 @@ pub(super) fn idle_in_transaction(verdict: &Verdict, found: &Blame) -> Text {
 }
 
 pub(super) fn slow_queries(verdict: &Verdict, found: &Blame) -> Text {
-    let text = blame(verdict, found, "Long statements and transactions that wait on no lock");
+    let text = blame(verdict, found, "Slow statements and long transactions");
     let shown = verdict.holders.iter().any(|holder| holder.statement.is_some());
     let find = if shown || engine(verdict) != Kind::Postgres {
         ""
@@ -84,7 +84,8 @@ pub(super) fn slow_queries(verdict: &Verdict, found: &Blame) -> Text {
         " With `statements: true`, a diagnosis shows them."
     };
     let advice = format!(
-        "Tune that application's statements, or give it a pool of its own, so that it can't starve the others.{find}{}{}",
+        "They wait on no lock. Tune them, or give that application a pool of its own, so that it can't starve the \
+         others.{find}{}{}",
         text.advice,
         on_more_connections(verdict, found)
     );
@@ -93,7 +94,7 @@ pub(super) fn slow_queries(verdict: &Verdict, found: &Blame) -> Text {
 
 pub(super) fn slow_client(verdict: &Verdict, found: &Blame) -> Text {
     let text =
-        blame(verdict, found, "Waits for clients to take their rows, or to finish a statement or a COPY,");
+        blame(verdict, found, "Statements that wait for their client to read rows, or to send the rest,");
     let advice = format!(
         "The database is waiting for that application. Have it read each result at once and finish what it sends, \
          and check the network to it.{}{}",
@@ -108,7 +109,7 @@ pub(super) fn session_pooling(verdict: &Verdict, found: &Blame, hidden: Option<&
         "In session mode, clients keep their servers between transactions too. That takes {} of the pool's time.",
         percent(found.share.unwrap_or(0.0))
     );
-    summary.extend(verdict.holders.first().map(|first| format!(" The first is {}.", who(first))));
+    summary.extend(verdict.holders.first().map(|first| format!(" One of them is {}.", who(first))));
     let mut advice =
         "Use pool_mode = transaction if the applications allow it. Otherwise have them close idle \
                       connections, or raise pool_size to the number that they keep open."
@@ -131,9 +132,9 @@ pub(super) fn size_to_try(found: &TooSmall, measured: Option<Suggestion>) -> Sug
 
 pub(super) fn pool_too_small(found: &TooSmall, size: Option<Suggestion>) -> Text {
     let holds =
-        found.hold_seconds.map_or(String::new(), |seconds| format!(", of about {} each", duration(seconds)));
+        found.hold_seconds.map_or(String::new(), |seconds| format!(", about {} each", duration(seconds)));
     let summary = format!(
-        "The pool is at its size of {} and serves short turns{holds}. Its clients ask for more than that.",
+        "The pool is at its size of {}, and its transactions are short{holds}. Its clients need more servers than that.",
         found.size
     );
     let raise = match size {
@@ -159,7 +160,7 @@ pub(super) fn pool_too_small(found: &TooSmall, size: Option<Suggestion>) -> Text
         ),
         Some(Caveat::Unseen(missing)) => format!(
             "A larger pool helps only if these statements don't wait for locks, and the database has CPU and I/O to \
-             spare. {} If so: {raise}",
+             spare. If so: {raise} {}",
             what_would_decide(missing)
         ),
     };

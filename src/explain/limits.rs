@@ -50,8 +50,7 @@ pub(super) fn client_limit(limit: &ClientLimit, largest: Option<&Waiters>) -> Te
             return Text { culprit: Some(name.clone()), ..Text::new(summary, advice) };
         }
     };
-    let most =
-        largest.map_or(String::new(), |group| format!(" The most slots are taken by {}.", waiters(group)));
+    let most = largest.map_or(String::new(), |group| format!(" The largest group is {}.", waiters(group)));
     Text {
         culprit: largest.and_then(|group| group.application_name.clone().or(group.addr.clone())),
         ..Text::new(
@@ -88,12 +87,14 @@ pub(super) fn server_full(verdict: &Verdict, full: &Full) -> Text {
             let largest = largest.as_ref().map_or(String::new(), |(client, count)| {
                 format!(" The largest client, with {count}, is {}.", who(client))
             });
+            let setting = if engine(verdict) == Kind::SqlServer { "" } else { ", max_connections" };
             Text::new(
                 format!(
-                    "{name} {state} its connection ceiling: {} in use, of the {} that applications may have.{largest}",
+                    "{name} {state} its connection ceiling{setting}: {} in use, of the {} that applications may have.{largest}",
                     headroom.used, headroom.ceiling
                 ),
-                "Close connections that it doesn't need, and keep the sum of all pools under the ceiling; or raise the ceiling.",
+                "Close the connections that are not needed, and keep the sum of all pools under the ceiling. \
+                 Otherwise raise the ceiling, if the server has the memory.",
             )
         }
         Full::Limit(limit) => {
@@ -114,8 +115,8 @@ pub(super) fn server_full(verdict: &Verdict, full: &Full) -> Text {
             }
         }
         Full::RefusesUs => Text::new(
-            format!("{name} is at its connection ceiling: it refuses poolscope's login too."),
-            format!("Close connections that it doesn't need, or raise max_connections. {MAY_BE_DROPPED}"),
+            format!("{name} is at max_connections or a like limit: it refuses poolscope's login too."),
+            format!("Close the connections that are not needed, or raise that limit. {MAY_BE_DROPPED}"),
         ),
     }
 }
@@ -205,9 +206,9 @@ pub(super) fn database_busy(verdict: &Verdict, short_of: &Shortage) -> Text {
     let top = verdict.time_spent.as_ref().and_then(|time| time.by_application.first());
     let top = top.and_then(|top| {
         Some(format!(
-            " The largest part, {}, is that of {}.",
-            percent(top.share),
-            clip(top.application_name.as_ref()?)
+            " Those of {} take {} of the time.",
+            clip(top.application_name.as_ref()?),
+            percent(top.share)
         ))
     });
     let more = match verdict.more_connections {

@@ -28,7 +28,7 @@ pub(super) fn lock_waits(verdict: &Verdict, found: &LockWaits) -> Text {
     };
     let link = found.links.first().filter(|_| found.link_lock.is_some()).map_or(String::new(), |link| {
         format!(
-            " Cancelling the statement of {} lets the others through too; try that change again later.",
+            "The gentlest cure is to cancel the waiting statement of {}, and to try that change again later. ",
             who(link)
         )
     });
@@ -38,7 +38,7 @@ pub(super) fn lock_waits(verdict: &Verdict, found: &LockWaits) -> Text {
     };
     Text {
         summary: format!("{summary} {}", head.summary),
-        advice: format!("{}{link} {more} {timeout} such waits.", head.advice),
+        advice: format!("{link}{} {more} {timeout} such waits.", head.advice),
         ..head
     }
 }
@@ -64,7 +64,8 @@ fn head(verdict: &Verdict, found: &LockWaits) -> Text {
                 Activity::Client => "Have the head's application read its rows, and end its transaction.",
                 _ => "The lock is freed when the head's transaction ends.",
             };
-            let others = if found.heads.len() > 1 { " The other heads must end theirs too." } else { "" };
+            let others =
+                if found.heads.len() > 1 { " Those behind the other heads go on waiting." } else { "" };
             Text {
                 command,
                 ..Text::new(
@@ -76,7 +77,7 @@ fn head(verdict: &Verdict, found: &LockWaits) -> Text {
         Head::Changing { application } => {
             let mostly = application
                 .as_ref()
-                .map_or(String::new(), |it| format!(" Most that wait are {}.", client(it)));
+                .map_or(String::new(), |it| format!(" Most of them come from {}.", client(it)));
             let cure = match found.lock.as_ref().map(|lock| lock.kind) {
                 Some(LockKind::Row) => {
                     "Take the lock last in each transaction and commit at once, or spread the writes over more rows."
@@ -95,7 +96,8 @@ fn head(verdict: &Verdict, found: &LockWaits) -> Text {
         Head::Prepared => Text::new(
             format!("{subject} {}{behind}. No connection owns it.", who(first)),
             "Have the coordinator that prepared it commit it or roll it back. A guess could undo one half of a \
-             transaction that is committed elsewhere.",
+             transaction that is committed elsewhere. If the coordinator is lost, first find out what became of \
+             the other halves.",
         ),
         Head::SessionLock { stranded: true } => Text::new(
             format!(

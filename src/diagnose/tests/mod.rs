@@ -203,3 +203,15 @@ fn a_stored_excerpt_gives_the_same_verdicts() {
     let stored = serde_json::to_string(&recording.excerpt(Some(&key()))).unwrap();
     assert_eq!(judge(&serde_json::from_str(&stored).unwrap()), judge(&recording));
 }
+
+#[test]
+fn a_pile_up_comes_before_the_limit_that_it_reaches_and_is_spared_under_a_pause() {
+    let mut world = World::new([blocked(&[7]), vec![idle_head(7)]].concat());
+    world.setup.pools[0].size = Some(Limit::At(10));
+    world.setup.default_user_limit = Some(2);
+    let causes = Vec::from_iter(judge(&world.recording()).iter().map(|it| it.why.cause()));
+    assert_eq!(causes, [Cause::LockWait, Cause::UserLimit]);
+    world.setup.all_paused = Some(true);
+    let Why::Lock(found) = judge(&world.recording()).remove(1).why else { panic!() };
+    assert_eq!(found.head, Head::Transaction { to_end: None });
+}

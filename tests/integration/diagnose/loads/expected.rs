@@ -217,7 +217,9 @@ impl Fact {
     fn miss(&self, finding: &Value, pointer: &str) -> Option<(Grade, String)> {
         let found = finding.pointer(pointer);
         let text = found.and_then(Value::as_str).unwrap_or_default();
-        let absent = found.is_none_or(Value::is_null);
+        // A table that can't be named is given by its OID.
+        let absent =
+            found.is_none_or(Value::is_null) || pointer == "/lock/relation" && text.parse::<u32>().is_ok();
         let (holds, wanted) = match self {
             Self::Is(value) => (found == Some(value), format!("be {value}")),
             Self::AtLeast(least) => {

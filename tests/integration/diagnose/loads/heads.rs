@@ -13,6 +13,7 @@ pub const LOADS: &[Load] = &[
     load!(an_unnamed_head).tested(),
     load!(two_heads).tested(),
     load!(a_lock_before_a_session_pool),
+    load!(a_pile_up_that_reaches_max_db_connections),
     load!(a_prepared_transaction).tested(),
     load!(a_stranded_advisory_lock).tested(),
     load!(logins_behind_a_lock).tested(),
@@ -119,6 +120,13 @@ fn a_lock_before_a_session_pool(rng: &mut Rng) -> (Rig, Expected) {
     (rig, lock_wait().lock("table", "stock").head("migration").command())
 }
 
+/// A higher limit would only let more clients wait for the lock.
+fn a_pile_up_that_reaches_max_db_connections(rng: &mut Rng) -> (Rig, Expected) {
+    let rig =
+        locked_table(Setup::pool(rng.usize(8..12)).pgbouncer("max_db_connections", rng.usize(3..7)), rng);
+    (rig, lock_wait().lock("table", "stock").head("migration").and_maybe("database_limit").command())
+}
+
 pub fn prepared(gid: &str, rng: &mut Rng) -> Rig {
     let setup = Setup::pool(rng.usize(3..12)).postgres(|it| it.setting("max_prepared_transactions", 2));
     let mut rig = setup.start(rng);
@@ -150,13 +158,12 @@ fn a_stranded_advisory_lock(rng: &mut Rng) -> (Rig, Expected) {
     let hold = rng.u64(15..30);
     rig.clients("jobs", rig.pool_size * 4, move |client| client.transaction(&lock, hold));
     let expected = lock_wait().is("/lock/type", "advisory").says(&key).is("/lock/key", key);
-    (rig, expected.head("").says("no client").after(3))
+    (rig, expected.head("").says("client owns").after(3))
 }
 
 /// The pooler's `auth_query` reads a locked table.
 pub fn logins_behind_a_lock(rng: &mut Rng) -> (Rig, Expected) {
     let mut rig = Setup::pool(rng.usize(2..6))
-        .postgres(|it| it.hba("host all plain 127.0.0.1/32 trust"))
         .pgbouncer("auth_user", "app")
         .pgbouncer("auth_query", "SELECT $1::text, NULL::text FROM customers")
         .start(rng);

@@ -7,6 +7,7 @@ pub const LOADS: &[Load] = &[
     load!(client_work_by_unnamed_clients),
     load!(client_work_in_a_large_pool),
     load!(one_leaked_transaction),
+    load!(one_leak_whose_end_would_leave_the_queue),
     load!(a_few_leaks_among_fast_clients).tested(),
     load!(leaked_aborted_transactions),
     load!(slow_statements_starve_fast_ones).tested(),
@@ -33,7 +34,7 @@ pub fn client_work(setup: Setup, culprit: &str, rng: &mut Rng) -> Rig {
     rig
 }
 
-pub fn client_work_in_transactions(rng: &mut Rng) -> (Rig, Expected) {
+fn client_work_in_transactions(rng: &mut Rng) -> (Rig, Expected) {
     let rig = client_work(Setup::pool(rng.usize(3..9)), "checkout", rng);
     let expected = Expected::cause("idle_in_transaction", HELPS).application("checkout", 0.7);
     (rig, expected.fact("/time_spent/by_activity/idle_in_transaction", Fact::AtLeast(0.7)))
@@ -58,11 +59,20 @@ fn demand(rig: &mut Rig, servers: f64, rng: &mut Rng) {
     rig.repeat("web", (servers * 12.0) as usize, &sleep(hold), hold * 11);
 }
 
-pub fn one_leaked_transaction(rng: &mut Rng) -> (Rig, Expected) {
+fn one_leaked_transaction(rng: &mut Rng) -> (Rig, Expected) {
     let mut rig = Setup::pool(2).start(rng);
     rig.leak("billing", READ);
     demand(&mut rig, 1.6, rng);
     (rig, Expected::cause("idle_in_transaction", HELPS).holder("billing").command())
+}
+
+/// The leak has half of the pool, and the other clients would fill a far larger one.
+fn one_leak_whose_end_would_leave_the_queue(rng: &mut Rng) -> (Rig, Expected) {
+    let mut rig = Setup::pool(2).start(rng);
+    rig.leak("billing", READ);
+    rig.repeat("web", rng.usize(12..20), &sleep(rng.u64(15..25)), 20);
+    let expected = Expected::cause("idle_in_transaction", HELPS).holder("billing");
+    (rig, expected.and_maybe("pool_too_small").lasting())
 }
 
 /// The leaks hold under half of the pool, and it would do without them.

@@ -35,7 +35,10 @@ impl Setup {
     pub fn pool(pool_size: usize) -> Self {
         Self {
             pool_size,
-            postgres: Postgres::builder().setting("max_connections", 100 + 3 * pool_size),
+            postgres: Postgres::builder()
+                .setting("max_connections", 100 + 3 * pool_size)
+                // SCRAM would take much of a debug build's time.
+                .hba("host all all 127.0.0.1/32 trust"),
             pgbouncer: PgBouncer::builder(),
             route: ("shop", String::new()),
             database: ("shop", "shop"),
