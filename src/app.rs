@@ -7,9 +7,10 @@ use std::sync::Arc;
 use rmcp::ServiceExt;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::Inputs;
+use crate::config::{Config, Inputs};
 use crate::fleet::reload::{self, Version};
 use crate::fleet::{Fleet, Mode, Shard};
+use crate::history::History;
 use crate::http::{Routes, listen, web};
 use crate::inspect::diagnose::capture;
 use crate::inspect::sizing::setups;
@@ -75,12 +76,29 @@ pub async fn serve(
     Ok(())
 }
 
+/// A fleet that polls nothing, around a daemon's history. It needs no targets.
+pub async fn reading(
+    inputs: &Inputs,
+    history: History,
+    external_url: Option<String>,
+) -> Result<Arc<Fleet>, String> {
+    let named = inputs.file.is_some() || !inputs.targets.is_empty() || inputs.exporter_dsn.is_some();
+    let config = if named || !history.is_on_disk() { reload::read(inputs).await? } else { Config::default() };
+    external_url.into_iter().for_each(|base| history.set_base_url(base));
+    Ok(Fleet::start_with(config, Shard::default(), Mode::OnDemand, history))
+}
+
 /// Serves one MCP client until it closes standard input.
-pub async fn stdio(inputs: &Inputs) -> Result<(), String> {
+pub async fn stdio(
+    inputs: &Inputs,
+    storage: &history::Flags,
+    external_url: Option<String>,
+) -> Result<(), String> {
     let stopped = termination().map_err(text)?;
     let hangups = signal(SignalKind::hangup()).map_err(text)?;
     let version = Version::at_start(inputs.file.as_deref());
-    let fleet = Fleet::start(reload::read(inputs).await?, Shard::default(), Mode::OnDemand);
+    let history = if storage.path.is_some() { storage.read_only()? } else { History::default() };
+    let fleet = reading(inputs, history, external_url).await?;
     let session = async {
         match (mcp::Server { fleet: fleet.clone() }).serve(rmcp::transport::stdio()).await {
             Ok(running) => drop(running.waiting().await),

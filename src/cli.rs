@@ -10,8 +10,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use crate::config::Inputs;
 use crate::fleet::{Shard, reload};
 use crate::http::{FIXED_PATHS, web};
-use crate::inspect::diagnose;
-use crate::inspect::sizing;
+use crate::inspect::{diagnose, incidents, sizing};
 use crate::{app, base_url, check, healthy, history, logging};
 
 const FAILED: u8 = 1;
@@ -139,6 +138,10 @@ enum Command {
         #[command(flatten)]
         targets: Targets,
     },
+    /// Lists past incidents from --storage.path
+    Incidents(incidents::command::List),
+    /// Prints one incident from --storage.path as Markdown, for a post-mortem
+    Report(incidents::command::Report),
     /// Shows who waits and why, live in the terminal
     Top {
         #[command(flatten)]
@@ -246,7 +249,15 @@ async fn run(cli: Cli, log: logging::Log) -> Result<bool, String> {
         Some(Command::Sizing { flags, .. }) => {
             sizing::command::run(&inputs, cli.storage.path.as_deref(), &flags).await
         }
-        Some(Command::Mcp { .. }) => app::stdio(&inputs).await.map(|()| true),
+        Some(Command::Incidents(asked)) => {
+            let fleet = app::reading(&inputs, cli.storage.read_only()?, cli.external_url).await?;
+            incidents::command::list(fleet.complete_roster().await, &asked).await
+        }
+        Some(Command::Report(asked)) => {
+            let fleet = app::reading(&inputs, cli.storage.read_only()?, cli.external_url).await?;
+            incidents::command::report(fleet.complete_roster().await, &asked).await
+        }
+        Some(Command::Mcp { .. }) => app::stdio(&inputs, &cli.storage, cli.external_url).await.map(|()| true),
         Some(Command::Top { .. }) => app::top(&inputs).await.map(|()| true),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

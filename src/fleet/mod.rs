@@ -48,7 +48,9 @@ impl Fleet {
     }
 
     pub fn start_with(config: Config, shard: Shard, mode: Mode, history: History) -> Arc<Self> {
+        let shared = Arc::new(Shared::new(history));
         let empty = Roster {
+            shared: shared.clone(),
             config: Arc::default(),
             shard,
             entries: Vec::new(),
@@ -59,7 +61,7 @@ impl Fleet {
         };
         let fleet = Arc::new(Self {
             mode,
-            shared: Arc::new(Shared::new(history)),
+            shared,
             roster: watch::Sender::new(Arc::new(empty)),
             discoveries: Mutex::default(),
             discovered: Arc::default(),

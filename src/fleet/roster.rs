@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use super::Shard;
 use crate::config::{Config, TargetConfig};
-use crate::worker::Target;
+use crate::worker::{Shared, Target};
 
 #[derive(Clone)]
 pub struct Entry {
@@ -21,6 +21,7 @@ pub struct Entry {
 pub struct Roster {
     pub config: Arc<Config>,
     pub shard: Shard,
+    pub shared: Arc<Shared>,
     pub entries: Vec<Entry>,
     /// When `config` was read.
     pub loaded: SystemTime,

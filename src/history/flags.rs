@@ -31,6 +31,13 @@ impl Flags {
             None => Ok(History::in_memory(limits)),
         }
     }
+
+    /// A daemon's history, for another process to read.
+    pub fn read_only(&self) -> Result<History, String> {
+        History::read_only(
+            self.path.as_deref().ok_or("give --storage.path, the folder of the daemon's history")?,
+        )
+    }
 }
 
 fn time(text: &str) -> Result<Duration, String> {

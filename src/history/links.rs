@@ -15,7 +15,8 @@ pub fn incident_path(connection: &str, id: u64) -> String {
 impl History {
     /// The daemon's address as people open it, without a trailing slash. `None` where no daemon is known.
     pub fn base_url(&self) -> Option<String> {
-        lock(&self.store.base_url).clone()
+        let given = lock(&self.store.base_url).clone();
+        given.or_else(|| lock(&self.store.stored_base_url).clone())
     }
 
     pub fn set_base_url(&self, base: String) {

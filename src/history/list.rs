@@ -1,6 +1,6 @@
 //! Reading incidents by a filter.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -15,6 +15,7 @@ use crate::model::{Cause, Finding, Incident, KeptFinding, Place, PoolKey};
 pub enum Order {
     #[default]
     Newest,
+    Oldest,
     /// By the sum of all clients' waits.
     Worst,
 }
@@ -114,6 +115,7 @@ impl Filter {
         let age = |incident: &Incident| (millis(incident.started), incident.id);
         incidents.sort_by(|a, b| match self.order {
             Order::Newest => age(b).cmp(&age(a)),
+            Order::Oldest => age(a).cmp(&age(b)),
             Order::Worst => b.waited_seconds.total_cmp(&a.waited_seconds).then(age(b).cmp(&age(a))),
         });
         let truncated = incidents.len() > self.limit;
@@ -145,6 +147,18 @@ impl History {
         listing
     }
 
+    /// The connections that have an incident with this id.
+    pub async fn connections_with(&self, id: u64) -> Result<Vec<String>, String> {
+        let queued =
+            Vec::from_iter(lock(&self.store.queue).unsaved().filter(|it| it.incident.id == id).cloned());
+        let select = "SELECT connection FROM incidents WHERE id = ?1";
+        let mut names: BTreeSet<String> = self
+            .read(move |db| db.prepare(select)?.query_map([id as i64], |row| row.get(0))?.collect())
+            .await?;
+        names.extend(queued.iter().map(|it| it.incident.connection.clone()));
+        Ok(names.into_iter().collect())
+    }
+
     /// Every connection that the store has heard of.
     pub async fn connections(&self) -> Result<Vec<String>, String> {
         self.read(|db| db.prepare("SELECT name FROM connections")?.query_map([], |row| row.get(0))?.collect())
@@ -164,6 +178,7 @@ fn list(
     // Rows lie in about the order of their starts. So both ways read the table once at most, and in order.
     let (access, order) = match filter.order {
         Order::Newest => ("INDEXED BY incidents_by_start", "started DESC"),
+        Order::Oldest => ("INDEXED BY incidents_by_start", "started"),
         Order::Worst => ("NOT INDEXED", "waited_s DESC, started DESC"),
     };
     let mut select = db.prepare(&format!(

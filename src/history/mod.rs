@@ -18,6 +18,8 @@ mod retention;
 mod rollup_format;
 mod save;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod unwatched;
 mod writer;
 
@@ -69,6 +71,8 @@ struct Store {
     ids: Mutex<Ids>,
     status: Mutex<Status>,
     base_url: Mutex<Option<String>>,
+    /// The base that the last read found in the file.
+    stored_base_url: Mutex<Option<String>>,
     reads: Arc<Semaphore>,
 }
 
@@ -82,6 +86,7 @@ impl Store {
             ids: Mutex::new(Ids::new(folder.is_some())),
             status: Mutex::default(),
             base_url: Mutex::default(),
+            stored_base_url: Mutex::default(),
             reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
         })
     }
@@ -89,7 +94,13 @@ impl Store {
     /// Runs `read` on one state of the store.
     fn read<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Fault> {
         match &self.folder {
-            Some(folder) => Ok(read(&*file::open_to_read(folder)?.transaction()?)?),
+            Some(folder) => {
+                let mut db = file::open_to_read(folder)?;
+                let db = db.transaction()?;
+                let base = links::stored(&db)?;
+                *lock(&self.stored_base_url) = base;
+                Ok(read(&db)?)
+            }
             None => Ok(read(lock(&self.db).as_ref().ok_or_else(Fault::closed)?)?),
         }
     }
@@ -124,12 +135,10 @@ impl History {
     /// Reads what a daemon writes or wrote in `folder`. A store that is not there yet fails each read.
     pub fn read_only(folder: &Path) -> Result<Self, String> {
         let history = Self { store: Store::new(Some(folder), Limits::default()), close: None };
-        match history.store.read(links::stored) {
-            Ok(base) => *lock(&history.store.base_url) = base,
-            Err(Fault::Refused(refusal)) => return Err(refusal),
-            Err(_) => {}
+        match history.store.read(|_| Ok(())) {
+            Err(Fault::Refused(refusal)) => Err(refusal),
+            _ => Ok(history),
         }
-        Ok(history)
     }
 
     /// Writes what is queued, unless the disk hangs.
@@ -140,13 +149,18 @@ impl History {
         }
     }
 
+    pub fn is_on_disk(&self) -> bool {
+        self.store.folder.is_some()
+    }
+
     pub fn limits(&self) -> Limits {
         self.store.limits
     }
 
-    /// An id that this connection has never had. Ids rise, except while the disk fails.
-    pub fn next_id(&self, connection: &str) -> u64 {
-        lock(&self.store.ids).next(connection)
+    /// Gives ids that this connection has never had. They rise, except while the disk fails.
+    pub fn ids(&self, connection: &str) -> impl Fn() -> u64 + Send + use<> {
+        let (store, connection) = (self.store.clone(), connection.to_owned());
+        move || lock(&store.ids).next(&connection)
     }
 
     /// Adds an incident or brings it up to date, with those of its points that are new or changed.

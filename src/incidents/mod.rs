@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use self::database::Surroundings;
-pub use self::event::{Event, log_end, log_finding};
+pub use self::event::{Absence, Event, log_end, log_finding};
 pub use self::tracker::Tracker;
 use crate::model::{Finding, Incident, Moment};
 

@@ -138,23 +138,34 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "incidents",
-        description: "A pooler's recent stalls, newest first, each with the diagnosis that was captured while \
-            it lasted. Use it when clients waited earlier and `diagnose` finds nothing now. An old \
-            finding's pid may be another connection's by now, so never act on it. It returns \
-            private data: pids, client addresses, user names and application names, which clients choose \
-            themselves. It returns no statement text.",
+        description: "Past and open stalls of poolers and databases, each with the diagnosis that was captured \
+            while it lasted. Use it when clients waited earlier and `diagnose` finds nothing now: list with \
+            `detail: summary`, then open one by `connection` and `id`. An old finding's pid may be another \
+            connection's by now, so never act on it. It returns private data: pids, client addresses, user names \
+            and application names, which clients choose themselves, and by opt-in statements without literals.",
         arguments: &[
-            CONNECTION,
+            text("connection", "A target's name. Without it, all targets."),
             GROUP,
             DATABASE,
-            flag("fresh", "Has no effect: this tool answers from the daemon's memory."),
+            Argument { name: "id", kind: "integer", description: "One incident, with its timeline." },
+            text("since", "RFC 3339, or a span back from now such as 12h."),
+            text("until", "As `since`."),
+            text("cause", "Only this cause."),
+            Argument { name: "min_wait_s", kind: "number", description: "The least longest wait." },
+            text("order", "newest (default), or worst by the sum of all waits."),
+            text("detail", "full (default), or summary, without findings."),
+            flag("fresh", "Has no effect."),
             LIMIT,
         ],
-        output: output::single_or_group::<incidents::Incidents>,
-        listed: |_, mode| mode == Mode::Scheduled,
+        output: output::single_or_group::<incidents::tool::Incidents>,
+        listed: |roster, mode| mode == Mode::Scheduled || roster.shared.history.is_on_disk(),
         call: |roster, args| {
-            let ask = |subject| incidents::read(subject, args.text("database"), args.limit());
-            async move { selection(roster, Need::Pooler, args)?.answer(ask).await }.boxed()
+            async move {
+                let typed = args.typed();
+                let question = incidents::tool::Question::parse(|name| typed.get(name).map(String::as_str))?;
+                incidents::tool::answer(roster, question).await
+            }
+            .boxed()
         },
     },
     Tool {

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::{Shared, Target};
 use crate::config::{Cadence, TargetConfig};
-use crate::incidents::{Event, Tracker, log_end, log_finding};
-use crate::model::{Incident, Moment};
+use crate::history::Why;
+use crate::incidents::{Absence, Event, Tracker, log_end, log_finding};
+use crate::model::Moment;
 
 /// A tracker, and the targets that it consults.
 pub struct Tracked {
@@ -14,7 +15,6 @@ pub struct Tracked {
     config: Arc<TargetConfig>,
     /// A database's poolers, or a pooler's sampled databases.
     pub(super) linked: Vec<Weak<Target>>,
-    pub closed: std::collections::VecDeque<Incident>,
 }
 
 #[derive(Default)]
@@ -30,18 +30,8 @@ impl Shared {
     /// The tracker for a new worker. It goes on with the open incidents if it still watches the same server.
     pub(super) fn tracker_for(&self, config: &Arc<TargetConfig>) -> Arc<Mutex<Tracked>> {
         let new = || {
-            let mut last_id = 0;
-            let next_id = Box::new(move || {
-                last_id += 1;
-                last_id
-            });
-            let tracker = Tracker::new(config.name.clone(), next_id);
-            Arc::new(Mutex::new(Tracked {
-                tracker,
-                config: config.clone(),
-                linked: Vec::new(),
-                closed: [].into(),
-            }))
+            let tracker = Tracker::new(config.name.clone(), Box::new(self.history.ids(&config.name)));
+            Arc::new(Mutex::new(Tracked { tracker, config: config.clone(), linked: Vec::new() }))
         };
         let shared = lock(&self.trackers.by_name).entry(config.name.clone()).or_insert_with(new).clone();
         let mut tracked = lock(&shared);
@@ -92,21 +82,24 @@ impl Shared {
     /// Passes on what a tracker has to tell. Its lock is held, so that saves keep their order.
     pub(super) fn publish(&self, tracked: &mut Tracked) {
         for event in tracked.tracker.take_events() {
-            let name = &tracked.config.name;
+            let (history, name) = (&self.history, &tracked.config.name);
             match event {
                 Event::Changed { incident, mut timeline } => {
                     super::stalls::add_database_activities(tracked, &incident, &mut timeline);
-                    if incident.ended.is_some() {
-                        tracked.closed.retain(|it| it.id != incident.id);
-                        tracked.closed.push_front(incident);
-                        tracked.closed.truncate(100);
-                    }
+                    history.save(incident, timeline);
                 }
-                Event::Found { id, finding } => log_finding(name, id, &finding, None),
-                Event::Ended(incident) => log_end(&incident, None),
-                Event::InSight { at } => tracing::debug!(target = name, ?at, "in sight"),
+                Event::Found { id, finding } => {
+                    log_finding(name, id, &finding, history.url(name, id).as_deref())
+                }
+                Event::Ended(incident) => log_end(&incident, history.url(name, incident.id).as_deref()),
+                Event::InSight { at } => history.watching(name, at),
                 Event::OutOfSight { last_seen, why } => {
-                    tracing::debug!(target = name, ?last_seen, ?why, "out of sight")
+                    let why = match why {
+                        Absence::ReadFailed => Why::Unreachable,
+                        Absence::Late => Why::Late,
+                        Absence::Removed => Why::Removed,
+                    };
+                    history.not_watching(name, last_seen, why);
                 }
             }
             self.next_generation();
@@ -117,12 +110,6 @@ impl Shared {
 impl Tracked {
     pub(super) fn name(&self) -> &str {
         &self.config.name
-    }
-
-    /// The open incidents and the last that ended.
-    pub fn all(&self) -> Vec<Incident> {
-        let open = self.tracker.open_incidents().into_iter().map(|open| open.incident);
-        open.chain(self.closed.iter().cloned()).collect()
     }
 }
 

@@ -8,6 +8,7 @@ mod config;
 mod demo;
 mod diagnose;
 mod fleet;
+mod history;
 mod http;
 mod log;
 mod mcp;

@@ -1,0 +1,183 @@
+//! Stops, kills and refusals.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+fn mode(path: &Path) -> u32 {
+    fs::metadata(path).unwrap().permissions().mode() & 0o777
+}
+
+#[test]
+fn an_incident_outlives_the_daemon_in_files_that_only_their_owner_reads() {
+    let (mut pool, dir) = (Saturated::start(1, 2), Dir::create());
+    let folder = dir.join("not/yet/made");
+    let start = |pool: &Saturated| {
+        watching(&pool.pgbouncer, &folder)
+            .args(&["--web.external-url=https://ops.example.com/pools/"])
+            .start()
+    };
+    let daemon = start(&pool);
+    open_incident(&daemon);
+    pool.release();
+    when("its end", || daemon.call("incidents", json!({})), |it| it["ended_at"].is_string());
+    let url = "https://ops.example.com/pools/incidents/pooler/1";
+    daemon.wait_for_log(&["incident ended", url]);
+    let files = Vec::from_iter(fs::read_dir(&folder).unwrap().map(|file| mode(&file.unwrap().path())));
+    assert_eq!((mode(&folder), files), (0o700, vec![0o600; 4]));
+    let ask = |daemon: &Daemon| daemon.call("incidents", json!({"connection": "pooler", "id": 1}));
+    let before = ask(&daemon)["incidents"][0].take();
+    stop(daemon);
+
+    fs::set_permissions(folder.join("history.db"), Permissions::from_mode(0o664)).unwrap();
+    let daemon = start(&pool);
+    assert_eq!(mode(&folder.join("history.db")), 0o600);
+    let after = ask(&daemon)["incidents"][0].take();
+    assert_has(
+        &after,
+        json!({"url": url, "cause": "idle_in_transaction", "end_unseen": false, "blamed": "holder"}),
+    );
+    for field in ["started_at", "ended_at", "peak_waiting", "waited_s"] {
+        assert_eq!(after[field], before[field], "{field}");
+    }
+    let finding = &after["findings"][0];
+    assert_eq!(finding["holders"][0]["application_name"], "holder");
+    assert!(finding["first_seen_at"].as_str() >= after["started_at"].as_str(), "{after:#}");
+    assert!(column(&after["timeline"], "waiting").contains(&&json!(2)), "{after:#}");
+    eventually("the stop to be on record", || {
+        let answer = daemon.call("incidents", json!({"connection": "pooler"}));
+        let spans = &answer["unwatched"];
+        let stopped = |span: &Value| span["why"] == "stopped" && span["until"].is_string();
+        let last = column(spans, "why").pop().is_some_and(|why| why == "before_history");
+        (last && spans.as_array().unwrap().iter().any(stopped)).then_some(()).ok_or(answer)
+    });
+
+    pool.holders[0].query("BEGIN");
+    let _waiter = pool.pgbouncer.queue("shop", "late");
+    assert_eq!(open_incident(&daemon)["id"], 2);
+}
+
+#[test]
+fn a_kill_ends_an_incident_at_its_last_sighting_and_no_id_comes_twice() {
+    let (pool, folder) = (Saturated::start(1, 1), Dir::create());
+    let mut ids = BTreeSet::new();
+    for saved in [true, false, false, true] {
+        let daemon = watching(&pool.pgbouncer, &folder).start();
+        let open =
+            when("an open incident", || daemon.call("incidents", json!({})), |it| it["ended_at"].is_null());
+        assert!(ids.insert(open["id"].as_u64().unwrap()), "{open} after {ids:?}");
+        if !saved {
+            kill(daemon);
+            continue;
+        }
+        when("it to be on disk", || on_disk(&folder, &[]), diagnosed_and_open);
+        kill(daemon);
+        let killed = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string();
+        let left = on_disk(&folder, &["pooler"]);
+        assert_has(&left["unwatched"][0], json!({"why": "stopped", "until": null}));
+        let incident = when("it", || left.clone(), |it| it["id"] == open["id"]);
+        assert_has(&incident, json!({"end_unseen": true, "cause": "idle_in_transaction"}));
+        assert!(incident["ended_at"].as_str().unwrap() <= killed.as_str());
+    }
+    let left = on_disk(&folder, &[]);
+    let daemon = idle(&folder).start();
+    let kept = daemon.call("incidents", json!({"connection": "pooler"}));
+    for field in ["id", "ended_at", "end_unseen"] {
+        assert_eq!(column(&kept["incidents"], field), column(&left["incidents"], field));
+    }
+}
+
+#[test]
+fn an_outage_of_the_pooler_is_on_record() {
+    let (mut pgbouncer, folder) = (PgBouncer::builder().start(), Dir::create());
+    let daemon = watching(&pgbouncer, &folder).start();
+    let outage = |ended: bool| {
+        eventually("the outage", || {
+            let answer = daemon.call("incidents", json!({}));
+            let fits = |span: &&Value| span["why"] == "unreachable" && span["until"].is_string() == ended;
+            answer["unwatched"].as_array().unwrap().iter().find(fits).cloned().ok_or(answer)
+        })
+    };
+    pgbouncer.stop();
+    let open = outage(false);
+    pgbouncer.restart();
+    assert_has(&outage(true), json!({"connection": "pooler", "since": open["since"]}));
+}
+
+#[test]
+fn a_folder_that_cannot_be_used_is_refused_at_start() {
+    let refused = |daemon: DaemonBuilder, words: &[&str]| {
+        let finished = daemon.run(&["--web.listen-address=127.0.0.1:0"]);
+        assert_eq!(finished.code, Some(2), "{finished:?}");
+        assert_mentions(finished.stderr, words);
+    };
+    let folder = Dir::create();
+    let (name, file) = (folder.to_str().unwrap(), folder.join("history.db"));
+    let first = idle(&folder).start();
+    refused(idle(&folder), &[name, "in use by another poolscope"]);
+    assert_eq!(first.scrape().value("poolscope_storage_errors_total"), 0.0);
+    stop(first);
+
+    open(&folder).pragma_update(None, "user_version", 2).unwrap();
+    let newer = fs::read(&file).unwrap();
+    refused(idle(&folder), &["history.db has format 2", "newer", "upgrade poolscope"]);
+    assert_mentions(storing(&folder).run(&["incidents"]).stderr, &["has format 2"]);
+    assert!(fs::read(&file).unwrap() == newer, "a newer store was changed");
+
+    refused(idle(&file.join("below")), &["cannot write to", "Not a directory"]);
+    let locked = folder.join("locked");
+    fs::create_dir(&locked).unwrap();
+    fs::set_permissions(&locked, Permissions::from_mode(0o500)).unwrap();
+    let as_a_user = ["setpriv", "--inh-caps=-dac_override", "--bounding-set=-dac_override"];
+    let wrapper: &[&str] = if rustix::process::geteuid().is_root() { &as_a_user } else { &[] };
+    refused(idle(&locked).under(wrapper), &["cannot write to", "locked", "Permission denied"]);
+
+    for (flag, words) in [
+        ("--storage.retention.size=100KiB", "at least 1MiB"),
+        ("--storage.retention.size=lots", "such as 500MiB"),
+        ("--storage.retention.time=14", "with its unit"),
+        ("--web.external-url=ops.example.com", "give a URL"),
+    ] {
+        refused(idle(&folder).args(&[flag]), &[words]);
+    }
+}
+
+#[test]
+fn a_damaged_file_is_set_aside_and_its_ids_are_not_given_again() {
+    let pool = Saturated::start(1, 1);
+    let scribbles: [fn(&mut Vec<u8>); 3] =
+        [|file| file[..100].fill(b'x'), |file| file[8192..].fill(b'x'), |file| file.truncate(20_000)];
+    for scribble in scribbles {
+        let folder = Dir::create();
+        stop(idle(&folder).start());
+        let mut damaged = fs::read(folder.join("history.db")).unwrap();
+        scribble(&mut damaged);
+        folder.write("history.db", &damaged);
+
+        let daemon = watching(&pool.pgbouncer, &folder).start();
+        let line = daemon.wait_for_log(&["damaged", "set aside"]);
+        let aside = line.split("kept_as=").nth(1).unwrap().trim_matches('"');
+        assert!(fs::read(aside).unwrap() == damaged, "{aside} was changed");
+        assert!(daemon.scrape().value("poolscope_storage_errors_total") >= 1.0);
+        let incident = when("a new incident on disk", || on_disk(&folder, &[]), |_| true);
+        assert!(incident["id"].as_u64() > Some(1_000_000_000), "{incident}");
+    }
+}
+
+#[test]
+fn a_store_that_is_removed_under_the_daemon_is_begun_again() {
+    let (pool, dir) = (Saturated::start(1, 1), Dir::create());
+    let folder = dir.join("data");
+    let daemon = watching(&pool.pgbouncer, &folder).start();
+    let open = open_incident(&daemon);
+    fs::rename(&folder, dir.join("moved")).unwrap();
+    daemon.wait_for_log(&["file was removed"]);
+    eventually("a new store", || storing(&folder).run(&["incidents"]).code == Some(0));
+    when(
+        "the open incident",
+        || on_disk(&folder, &[]),
+        |it| it["id"] == open["id"] && it["blamed"] == "holder",
+    );
+}
