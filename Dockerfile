@@ -7,10 +7,13 @@ RUN cargo rustc --release --locked --bin poolscope -- -C target-feature=+crt-sta
 RUN install -D target/release/poolscope /image/usr/local/bin/poolscope \
  && install -D -m 644 LICENSE /image/usr/share/doc/poolscope/LICENSE \
  && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt \
+ && install -d /image/var/lib /history/poolscope \
  && echo 'hosts: files dns' >/image/etc/nsswitch.conf
 
 FROM scratch
 COPY --from=build /image/ /
+# For --storage.path. A new volume that is mounted here takes on this owner.
+COPY --from=build --chown=65534:65534 /history/ /var/lib/
 ENV PATH=/usr/local/bin
 # `nobody`, as a number, which Kubernetes needs for runAsNonRoot.
 USER 65534:65534

@@ -5,12 +5,15 @@ services:
   poolscope:
     build: ../..
     image: poolscope
-    command: [--config, /etc/poolscope/poolscope.yaml]
+    command:
+      - --config=/etc/poolscope/poolscope.yaml
+      - --storage.path=/var/lib/poolscope
+      - --web.external-url=http://localhost:9127
     environment:
       PGBOUNCER_DSN: ${PGBOUNCER_DSN:?set it to pgbouncer://USER:PASSWORD@HOST:6432}
       POOLSCOPE_TOKEN: ${POOLSCOPE_TOKEN:?set it to a secret for the status page and MCP}
     # The folder, not the file: an editor that replaces the file would break a file's mount.
-    volumes: [./config:/etc/poolscope:ro]
+    volumes: [./config:/etc/poolscope:ro, poolscope:/var/lib/poolscope]
     extra_hosts: [host.docker.internal:host-gateway]
     ports: ["127.0.0.1:9127:9127"]
     read_only: true
@@ -50,4 +53,5 @@ services:
 volumes:
   alertmanager:
   grafana:
+  poolscope:
   prometheus:

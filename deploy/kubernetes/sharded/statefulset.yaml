@@ -18,11 +18,12 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        fsGroup: 65534
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: poolscope
           image: poolscope
-          args: [--config=/etc/poolscope/poolscope.yaml, --shard=$(POD_INDEX)/3]
+          args: [--config=/etc/poolscope/poolscope.yaml, --storage.path=/var/lib/poolscope, --shard=$(POD_INDEX)/3]
           env:
             # Kubernetes sets this label from 1.28 on.
             - name: POD_INDEX
@@ -46,6 +47,14 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/poolscope, readOnly: true}
             - {name: secrets, mountPath: /run/secrets/poolscope, readOnly: true}
+            - {name: history, mountPath: /var/lib/poolscope}
       volumes:
         - {name: config, configMap: {name: poolscope}}
         - {name: secrets, secret: {secretName: poolscope}}
+  volumeClaimTemplates:
+    - metadata: {name: history}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          # Room for the default --storage.retention.size, and for a damaged file that is set aside.
+          requests: {storage: 3Gi}

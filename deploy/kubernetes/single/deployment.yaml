@@ -5,6 +5,8 @@ metadata:
   labels: {app.kubernetes.io/name: poolscope}
 spec:
   replicas: 1
+  # Two pods can't share the history.
+  strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: poolscope}
   template:
@@ -15,11 +17,12 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        fsGroup: 65534
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: poolscope
           image: poolscope
-          args: [--config=/etc/poolscope/poolscope.yaml]
+          args: [--config=/etc/poolscope/poolscope.yaml, --storage.path=/var/lib/poolscope]
           ports:
             - {name: http, containerPort: 9127}
           livenessProbe:
@@ -37,6 +40,8 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/poolscope, readOnly: true}
             - {name: secrets, mountPath: /run/secrets/poolscope, readOnly: true}
+            - {name: history, mountPath: /var/lib/poolscope}
       volumes:
         - {name: config, configMap: {name: poolscope}}
         - {name: secrets, secret: {secretName: poolscope}}
+        - {name: history, persistentVolumeClaim: {claimName: poolscope-history}}

@@ -2,6 +2,7 @@
 
 mod copies;
 mod disk;
+mod formats;
 mod reading;
 mod restarts;
 mod retention;

@@ -108,6 +108,10 @@ fn a_database_has_incidents_of_its_own_whose_statements_are_hidden_once_it_opts_
     let _waiter = pgbouncer.queue("shop", "web");
     when("the pool's incident", || list(&daemon), |it| with_statement("pooler", it));
     stop(daemon);
+    // This is how the stores of `formats` are made.
+    if let Some(copy) = std::env::var_os("POOLSCOPE_TEST_KEEP_STORE") {
+        std::fs::copy(folder.join("history.db"), copy).unwrap();
+    }
     let report = storing(&folder).run(&["report", "pooler", "1"]).stdout;
     assert_mentions(report, &["```sql\nSELECT ? AS a_marker\n```"]);
     let evidence = storing(&folder).run(&["report", "pooler", "1", "--evidence"]).stdout;

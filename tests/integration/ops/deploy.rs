@@ -43,13 +43,15 @@ fn the_stateful_sets_pods_watch_each_target_of_the_config_map_once() {
             pod = pod.file(key, "a-value-from-the-secret");
         }
         for arg in set["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap() {
-            let arg = arg.as_str().unwrap().replace("/etc/poolscope/", "");
+            let arg = arg.as_str().unwrap().replace("/etc/poolscope/", "").replace("/var/lib/", "");
             pod = pod.args(&[&arg.replace("$(POD_INDEX)", &index.to_string())]);
             if let Some((_, shards)) = arg.split_once("$(POD_INDEX)/") {
                 assert_eq!(shards, set["spec"]["replicas"].to_string());
             }
         }
-        let scrape = pod.start().scrape();
+        let pod = pod.start();
+        assert!(pod.dir.join("poolscope/history.db").exists());
+        let scrape = pod.scrape();
         watched.extend(scrape.select("poolscope_up").iter().map(|up| up.labels["target"].clone()));
     }
     watched.sort();
