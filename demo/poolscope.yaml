@@ -12,6 +12,8 @@ targets:
     dsn: postgres://monitor@127.0.0.1:${POSTGRES_PORT}/shop
     pooler: pooler
     tools: [health_check, diagnose]
+    statements: true
   - name: billing
     dsn: mariadb://monitor@127.0.0.1:${MARIADB_PORT}
     tools: [health_check, diagnose]
+    statements: true

@@ -4,5 +4,10 @@ CREATE ROLE monitor LOGIN PASSWORD :'password' IN ROLE pg_monitor;
 CREATE DATABASE shop OWNER app;
 CREATE DATABASE blog OWNER app;
 \connect shop
-CREATE TABLE stock AS SELECT id, 100 AS amount FROM generate_series(1, 1000) AS id;
-ALTER TABLE stock OWNER TO app;
+SET ROLE app;
+CREATE TABLE stock (id int PRIMARY KEY, amount int);
+INSERT INTO stock SELECT id, 100 FROM generate_series(1, 1000) AS id;
+CREATE TABLE orders AS SELECT id, 'new' AS state FROM generate_series(1, 1000) AS id;
+-- Stand-ins for work, so that the demo costs little CPU.
+CREATE FUNCTION price(item int) RETURNS int LANGUAGE sql AS 'SELECT item FROM pg_sleep(0.015)';
+CREATE FUNCTION revenue(region text) RETURNS int LANGUAGE sql AS 'SELECT 1 FROM pg_sleep(2)';

@@ -24,7 +24,7 @@ clean_up() {
   local name
   for name in "${!pids[@]}"; do
     # PostgreSQL must end its own children and free its shared memory.
-    if [ "$name" = postgres ]; then kill -QUIT "${pids[$name]}"; else kill -KILL "${pids[$name]}"; fi
+    if [ "$name" = postgres ]; then kill -QUIT "${pids[$name]}"; else kill -KILL -- "${pids[$name]}" "-${pids[$name]}"; fi
   done
   wait
   rm -rf "$dir"

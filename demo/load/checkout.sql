@@ -1,3 +1,5 @@
--- Short work, but more of it than the pool can serve at once.
+-- The shop's everyday work, which the pool serves with room to spare.
 \set id random(1, 1000)
-SELECT amount, pg_sleep(0.1) FROM stock WHERE id = :id;
+\set pause random(200, 600)
+SELECT amount, price(id) FROM stock WHERE id = :id /*controller='cart',action='show',team='storefront'*/;
+\sleep :pause ms

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::*;
 
 #[test]
-fn the_demo_queues_clients_prints_a_working_call_and_leaves_nothing_behind() {
+fn the_demo_stages_distinct_stalls_prints_a_working_call_and_leaves_nothing_behind() {
     let dir = Dir::create();
     let mut run = command("env");
     // A shell can't trap a signal that it inherits as ignored.
@@ -17,10 +17,10 @@ fn the_demo_queues_clients_prints_a_working_call_and_leaves_nothing_behind() {
     let mut demo = Process::spawn(run, &dir.join("log"));
     let text = eventually_within(3 * PATIENCE, "the demo to start", || {
         demo.assert_running();
-        Some(demo.log()).filter(|log| log.contains("Ctrl-C") && log.ends_with(".\n"))
+        Some(demo.log()).filter(|log| log.split_once("Ctrl-C").is_some_and(|(_, rest)| rest.contains(".\n")))
     });
     let word = |start: &str| text.split_whitespace().find(|word| word.starts_with(start)).unwrap();
-    let home = Path::new(text.split_whitespace().last().unwrap().trim_end_matches('.'));
+    let home = Path::new(word(dir.to_str().unwrap()));
 
     let address = word("http://").trim_start_matches("http://").trim_end_matches('/').parse().unwrap();
     eventually("three targets to be up", || {
@@ -35,6 +35,24 @@ fn the_demo_queues_clients_prints_a_working_call_and_leaves_nothing_behind() {
     let why =
         call.replace("poolerConnections", "diagnose").replace(r#"{"state":"waiting","limit":1}"#, arguments);
     assert_mentions(succeed(command("sh").args(["-c", &why]).env("no_proxy", "127.0.0.1")), &["findings"]);
+
+    let report = |path| {
+        eventually_within(2 * PATIENCE, path, || {
+            let reply = Request::new("GET", address, path).send();
+            let page = reply.header("Location").map(|page| format!("{}.md", page.trim_start_matches('.')));
+            let report = Request::new("GET", address, page.as_deref().unwrap_or("/-/healthy"))
+                .send()
+                .text()
+                .to_owned();
+            if report.contains("finance") { Ok(report) } else { Err(report) }
+        })
+    };
+    assert_mentions(report("/incidents?connection=billing&at=0"), &["lock_wait", "invoices", "month-end"]);
+    let first = report("/incidents?connection=pooler&at=0");
+    assert_mentions(first, &["lock_wait", "ALTER TABLE stock", "stock-report"]);
+    let scrape = Scrape::parse(Request::new("GET", address, "/metrics").send().text());
+    assert_eq!(scrape.get(r#"poolscope_incidents_total{target="pooler",cause="lock_wait"}"#), Some(1.0));
+    assert!(home.join("history/history.db").exists());
 
     assert!(processes_in(home) >= 8);
     demo.signal(Signal::INT);
