@@ -93,6 +93,30 @@ def queues(board: dashboard.Dashboard) -> None:
     )
 
 
+def sizes(board: dashboard.Dashboard) -> None:
+    peak, size, suggested = (
+        f"{POOL} ({series(name, CHOSEN)})"
+        for name in ("pool_servers_active_peak", "pool_size", "pool_suggested_size")
+    )
+    busiest = largest(peak)
+    board.with_row(dashboard.Row("Pool sizes"))
+    board.with_panel(
+        graph(
+            "Peak servers and pool size",
+            "The most active servers sampled in the minute before, beside the size and the suggested size."
+            " The ten highest pools. `poolscope sizing` says what a suggestion rests on, or why there is none.",
+            "short",
+            {POOL_NAME + " peak": busiest},
+            {
+                POOL_NAME + " size": f"{size} > 0 and {busiest}",
+                POOL_NAME + " suggested": f"{suggested} and {busiest}",
+            },
+        )
+        .decimals(0)
+        .span(24)
+    )
+
+
 def connections(board: dashboard.Dashboard) -> None:
     limit_used = f"{series('pooler_database_connections', CHOSEN)} / {series('pooler_database_max_connections', CHOSEN)}"
     applications = f"sum without (database, user) ({series('pool_application_clients', CHOSEN)})"
@@ -194,6 +218,6 @@ def build() -> dashboard.Dashboard:
     board = kit.board("pooler", "One pooler: who waits, why, and how near it is to each limit.")
     board.with_variable(kit.one_target(kit.POOLERS))
     board.with_variable(kit.some_of("database", series("pool_info", TARGET)))
-    for section in (headline, queues, connections, traffic, process):
+    for section in (headline, queues, sizes, connections, traffic, process):
         section(board)
     return board

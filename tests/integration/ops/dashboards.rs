@@ -111,7 +111,12 @@ fn every_query_returns_data_scraped_whole_or_through_sd() {
         {"job_name": "sd", "http_sd_configs": [{"url": format!("http://{}/sd", daemon.address)}]},
     ]});
     let prometheus = Service::prometheus(&config.to_string(), "");
+    // A size is suggested after 20 s with load.
     let reader = pgbouncer.session("blog", "reader");
+    eventually("a suggested size", || {
+        (0..50).for_each(|_| drop(reader.query("SELECT pg_sleep(0.02)")));
+        !daemon.scrape().select(r#"poolscope_pool_suggested_size{database="blog"}"#).is_empty()
+    });
 
     for job in ["whole", "sd"] {
         let view = |name: &str, target| {
