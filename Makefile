@@ -35,7 +35,7 @@ test-versions: ## test the sources on the distribution's servers, the newest and
 	@scripts/test-versions
 
 .PHONY: test-page
-test-page: ## test the status page in Chromium
+test-page: ## test the pages in Chromium
 	@scripts/install page
 	cargo test --locked --test page
 

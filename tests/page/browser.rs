@@ -64,6 +64,7 @@ impl Browser {
         for domain in ["Page.enable", "Network.enable", "Runtime.enable", "Log.enable"] {
             browser.call(domain, json!({}));
         }
+        browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
         browser
     }
 
@@ -101,11 +102,9 @@ impl Browser {
         let arrived = |event: &&Value| {
             event["params"]["frame"]["url"].as_str().is_some_and(|url| url.starts_with("http"))
         };
-        while !self.events[seen..]
-            .iter()
-            .skip_while(|event| !arrived(event))
-            .any(|it| it["method"] == "Page.loadEventFired")
-        {
+        while !self.events[seen..].iter().skip_while(|event| !arrived(event)).any(|it| {
+            it["method"] == "Page.loadEventFired" || it["params"]["type"] == "BackForwardCacheRestore"
+        }) {
             self.events.push(self.messages.recv_timeout(PATIENCE).expect("the page to load"));
         }
     }
@@ -135,6 +134,50 @@ impl Browser {
             let text = self.texts(selector).into_iter().next().unwrap_or_default();
             if text.contains(wanted) { Ok(text) } else { Err(text) }
         })
+    }
+
+    /// Waits until a live page has shown a refresh that began after this call.
+    pub fn wait_for_refresh(&mut self) {
+        for _ in 0..2 {
+            self.eval("document.querySelector('main').dataset.old = 'yes'");
+            self.wait_until("!document.querySelector('main').dataset.old");
+        }
+    }
+
+    /// Sends a real mouse event, such as `mouseMoved`, to the middle of the first match.
+    pub fn mouse(&mut self, event: &str, selector: &str) {
+        let place = self.eval(&format!(
+            "(it => [it.x + it.width / 2, it.y + it.height / 2])(document.querySelector({}).getBoundingClientRect())",
+            json!(selector)
+        ));
+        let button = if event == "mouseMoved" { "none" } else { "left" };
+        let event = json!({"type": event, "x": place[0], "y": place[1], "button": button, "clickCount": 1});
+        self.call("Input.dispatchMouseEvent", event);
+    }
+
+    pub fn click(&mut self, selector: &str) {
+        self.eval(&format!(
+            "document.querySelector({}).scrollIntoView({{block: 'center'}})",
+            json!(selector)
+        ));
+        self.mouse("mousePressed", selector);
+        self.mouse("mouseReleased", selector);
+    }
+
+    pub fn url(&mut self) -> String {
+        self.eval("location.origin + location.pathname + location.search").as_str().unwrap().into()
+    }
+
+    /// Fails if a page asked another host for anything, broke its own security policy, or threw.
+    pub fn assert_kept_to(&self, origin: &str) {
+        for event in &self.events {
+            let url = event["params"]["request"]["url"].as_str().unwrap_or("data:");
+            assert!(url.starts_with("data:") || url.starts_with(origin), "{event}");
+            assert!(
+                event["method"] != "Log.entryAdded" && event["method"] != "Runtime.exceptionThrown",
+                "{event}"
+            );
+        }
     }
 
     pub fn emulate(&mut self, width: u32, scheme: &str) {

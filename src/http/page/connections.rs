@@ -123,12 +123,16 @@ fn line(alike: &[&ConnectionSummary], blamed: bool) -> Markup {
     let longest =
         |age: fn(&ConnectionSummary) -> Option<f64>| alike.iter().filter_map(|it| age(it)).reduce(f64::max);
     let (seconds, transaction) = (longest(|it| it.seconds), longest(|it| it.transaction_seconds));
-    let pids: Vec<_> = alike.iter().filter_map(|it| it.pid).map(|pid| pid.to_string()).collect();
+    let mut pids: Vec<_> = alike.iter().filter_map(|it| it.pid).collect();
+    pids.sort_unstable();
+    let pids: Vec<_> = pids.iter().map(i64::to_string).collect();
     let address = first.addr.as_ref().map(|addr| match first.port.filter(|_| !several) {
         Some(port) if addr.contains(':') => format!("[{addr}]:{port}"),
         Some(port) => format!("{addr}:{port}"),
         None => addr.clone(),
     });
+    // A client with no name goes by its user.
+    let user = first.user.as_ref().filter(|_| first.application_name.is_some() || first.gid.is_some());
     let activity = match first.activity {
         Activity::Unknown => first.state.as_str().replace('_', " "),
         Activity::Lock => "waiting for a lock".into(),
@@ -138,9 +142,10 @@ fn line(alike: &[&ConnectionSummary], blamed: bool) -> Markup {
         div {
             b {
                 @if several { (alike.len()) " × " }
-                @match (&first.gid, &first.application_name) {
-                    (Some(gid), _) => { "prepared transaction " bdi { (parts::text(gid)) } },
-                    (_, Some(application)) => (parts::name(application)),
+                @match (&first.gid, &first.application_name, &first.user) {
+                    (Some(gid), _, _) => { "prepared transaction " bdi { (parts::text(gid)) } },
+                    (_, Some(application), _) => (parts::name(application)),
+                    (_, _, Some(user)) => { span.faint { "user " } (parts::name(user)) },
                     _ => "unnamed client",
                 }
             }
@@ -160,9 +165,9 @@ fn line(alike: &[&ConnectionSummary], blamed: bool) -> Markup {
                     @if pids.len() > PIDS_SHOWN { ", …" }
                 }
             }
-            @if first.user.is_some() || address.is_some() {
+            @if user.is_some() || address.is_some() {
                 small {
-                    @if let Some(user) = &first.user { (parts::name(user)) " " }
+                    @if let Some(user) = user { (parts::name(user)) " " }
                     @if let Some(address) = &address { "at " (parts::name(address)) }
                 }
             }

@@ -8,20 +8,16 @@ use super::{connections, parts};
 use crate::explain::words::{count, duration};
 use crate::model::{Finding, Lock, MoreConnections, TimeSpent};
 
-pub fn verdict(finding: &Finding) -> Markup {
-    html! { p.verdict { (parts::text(&finding.summary)) } (facts(finding)) }
-}
-
-pub fn facts(finding: &Finding) -> Markup {
+pub fn facts(finding: &Finding, with_waiters: bool) -> Markup {
     let time = finding.time_spent.as_ref();
-    let more = match finding.more_connections {
-        MoreConnections::Helps => Some(("good", "would help")),
-        MoreConnections::DoesNotHelp => Some(("bad", "would not help")),
-        MoreConnections::Unknown => None,
+    let (class, more) = match finding.more_connections {
+        MoreConnections::Helps => ("good", "would help"),
+        MoreConnections::DoesNotHelp => ("bad", "would not help"),
+        MoreConnections::Unknown => ("faint", "may or may not help"),
     };
     html! {
         dl.facts {
-            @if finding.waiting_clients > 0 {
+            @if with_waiters && finding.waiting_clients > 0 {
                 div { dt { "Waiting" } dd {
                     (finding.waiting_clients)
                     @if let Some(wait) = finding.longest_wait_s { small { " for up to " (duration(wait)) } }
@@ -34,7 +30,7 @@ pub fn facts(finding: &Finding) -> Markup {
                     @if let Some(usual) = time.and_then(|time| time.usual_hold_s) { small { " usually " (duration(usual)) } }
                 } }
             }
-            @if let Some((class, words)) = more { div { dt { "More connections" } dd.(class) { (words) } } }
+            div { dt { "More connections" } dd.(class) { (more) } }
             @if let Some(size) = finding.suggested_pool_size { div { dt { "Suggested pool size" } dd { (size) } } }
         }
     }
@@ -45,7 +41,7 @@ fn lock(lock: &Lock) -> Markup {
         (<&str>::from(lock.kind)) " lock"
         @if let Some(relation) = &lock.relation { " on " bdi { (parts::text(relation)) } }
         @if let Some(key) = &lock.key { " with key " bdi { (parts::text(key)) } }
-        @if let Some(mode) = &lock.mode { " " small { (parts::name(mode)) } }
+        @if let Some(mode) = &lock.mode { " " small { "mode " (parts::name(mode)) } }
     }
 }
 
@@ -96,7 +92,7 @@ fn activities(time: &TimeSpent) -> Option<Markup> {
 }
 
 fn applications(time: &TimeSpent) -> Option<Markup> {
-    time.by_application.first()?;
+    time.by_application.iter().find(|row| row.application_name.is_some())?;
     Some(html! { div.applications {
         h4 { "Time by application" }
         div.shares { @for row in &time.by_application {

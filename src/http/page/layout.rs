@@ -18,8 +18,12 @@ const SCRIPT: &str = concat!(include_str!("refresh.js"), include_str!("controls.
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E\
     %3Cpath fill='%232f6fde' d='M1 9h4v6H1zM6 1h4v14H6zM11 6h4v9h-4z'/%3E%3C/svg%3E";
 
-const TABS: &[(&str, Route)] =
-    &[("Status", Route::Status), ("Sizing", Route::Sizing), ("Runbook", Route::Runbook)];
+const TABS: &[(&str, Route)] = &[
+    ("Status", Route::Status),
+    ("Incidents", Route::Incidents),
+    ("Sizing", Route::Sizing),
+    ("Runbook", Route::Runbook),
+];
 
 /// Clients choose the names on these pages, so the browser may run nothing but our own style and script.
 static POLICY: LazyLock<String> = LazyLock::new(|| {

@@ -4,6 +4,7 @@ mod chart;
 mod connections;
 pub mod denied;
 mod finding;
+mod incidents;
 mod layout;
 mod parts;
 mod route;
@@ -19,6 +20,11 @@ use crate::fleet::Fleet;
 pub async fn respond(frame: &Frame<'_>, fleet: &Fleet, parameters: Parameters<'_>) -> Response {
     match frame.route {
         Route::Status => status::respond(frame, fleet, parameters).await,
+        Route::Incidents => incidents::list::respond(frame, fleet, parameters).await,
+        Route::Incident { connection, id } => {
+            incidents::detail::page(frame, fleet, connection, *id, parameters).await
+        }
+        Route::Report { connection, id } => incidents::detail::markdown(fleet, connection, *id).await,
         Route::Sizing => sizing::respond(frame, fleet, parameters).await,
         Route::Runbook => runbook::respond(frame),
     }

@@ -1,8 +1,23 @@
 //! The pages' addresses, and the parameters of a request.
 
+use percent_encoding::percent_decode_str;
+
+use crate::history::incident_path;
+use crate::model::Incident;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Route {
     Status,
+    Incidents,
+    Incident {
+        connection: String,
+        id: u64,
+    },
+    /// An incident as Markdown.
+    Report {
+        connection: String,
+        id: u64,
+    },
     Sizing,
     Runbook,
 }
@@ -11,16 +26,34 @@ impl Route {
     pub fn parse(path: &str) -> Option<Self> {
         match path {
             "/" => Some(Self::Status),
+            "/incidents" => Some(Self::Incidents),
             "/sizing" => Some(Self::Sizing),
             "/runbook" => Some(Self::Runbook),
-            _ => None,
+            _ => Self::parse_incident(path.strip_prefix("/incidents/")?),
         }
+    }
+
+    /// A name may have a slash, which a proxy may have decoded.
+    fn parse_incident(path: &str) -> Option<Self> {
+        let (name, id) = path.rsplit_once('/')?;
+        let connection = percent_decode_str(name).decode_utf8_lossy().into_owned();
+        Some(match id.strip_suffix(".md") {
+            Some(id) => Self::Report { connection, id: id.parse().ok()? },
+            None => Self::Incident { connection, id: id.parse().ok()? },
+        })
+    }
+
+    pub fn incident(incident: &Incident) -> Self {
+        Self::Incident { connection: incident.connection.clone(), id: incident.id }
     }
 
     /// Without the first slash.
     pub fn path(&self) -> String {
         match self {
             Self::Status => String::new(),
+            Self::Incidents => "incidents".into(),
+            Self::Incident { connection, id } => incident_path(connection, *id),
+            Self::Report { connection, id } => incident_path(connection, *id) + ".md",
             Self::Sizing => "sizing".into(),
             Self::Runbook => "runbook".into(),
         }
@@ -28,7 +61,7 @@ impl Route {
 
     /// The way from this page up to `/`. Every link is relative, so that it works under a proxy's prefix.
     pub fn root(&self) -> &'static str {
-        "./"
+        if matches!(self, Self::Incident { .. } | Self::Report { .. }) { "../../" } else { "./" }
     }
 
     /// The runbook is the same text for everyone.

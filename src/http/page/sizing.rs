@@ -35,7 +35,7 @@ pub async fn respond(frame: &Frame<'_>, fleet: &Fleet, parameters: Parameters<'_
     };
     let content = html! {
         div.heading { h1 { "Pool sizing" } }
-        form.filters {
+        form.filters autocomplete="off" {
             @for (name, label, default) in FIELDS {
                 label { (label) input name=(name) placeholder=(default) value=[parameters.get(name).map(|it| parts::text(&it))]; }
             }

@@ -12,15 +12,26 @@ use maud::{Markup, html};
 use self::filter::Filter;
 use self::view::{Health, TargetView};
 use super::layout::Frame;
-use super::parts;
-use super::route::Parameters;
+use super::route::{Parameters, Route};
+use super::{incidents, parts};
 use crate::explain::words::{count, duration};
 use crate::fleet::Fleet;
 use crate::http::reply::Response;
+use crate::inspect::Refusal;
+use crate::inspect::incidents::{Filter as HistoryFilter, Listing, Reader};
+use crate::model::{Incident, Place};
+
+/// How many of the newest incidents the page looks at, and how many rows it makes of them.
+const RECENT_INCIDENTS: usize = 50;
+const RECENT_ROWS: usize = 6;
 
 pub async fn respond(frame: &Frame<'_>, fleet: &Fleet, parameters: Parameters<'_>) -> Response {
     let roster = fleet.roster();
     let filter = Filter::parse(parameters, &roster);
+    let history = &fleet.shared.history;
+    let newest = HistoryFilter { limit: RECENT_INCIDENTS, ..Default::default() };
+    let recent = Reader::new(history, Some(&roster)).list(None, &newest).await;
+
     let views = view::gather(&roster, &filter);
     let totals = Totals::of(&views, &filter);
     let content = html! {
@@ -35,12 +46,15 @@ pub async fn respond(frame: &Frame<'_>, fleet: &Fleet, parameters: Parameters<'_
             @if let Some(error) = &roster.reload_error {
                 p.notice.warn { "The last reload was refused, so the old config is in force: " (parts::text(error)) }
             }
+            (incidents::store_trouble(&history.health()))
             (outside_the_filter(&views, &filter))
         }
         (totals.tiles())
         (stalls::section(frame, &views, &filter, totals.waiting.unwrap_or(0), totals.blocked.unwrap_or(0)))
         (loads::section(&views, &filter))
         (pools::section(&views, &filter))
+        (recent_incidents(frame, recent, &views, &filter))
+        (incidents::how_to_keep(&history.health()))
         (targets::section(&views, &filter))
     };
     let title = match (totals.waiting, totals.open_incidents) {
@@ -49,6 +63,39 @@ pub async fn respond(frame: &Frame<'_>, fleet: &Fleet, parameters: Parameters<'_
         _ => "Status".into(),
     };
     frame.live_page(&title, content)
+}
+
+fn recent_incidents(
+    frame: &Frame,
+    recent: Result<Listing, Refusal>,
+    views: &[TargetView],
+    filter: &Filter,
+) -> Markup {
+    let (mut listed, error) = match recent {
+        Ok(listing) => (listing.incidents, listing.unavailable),
+        Err(refusal) => (Vec::new(), Some(refusal.error)),
+    };
+    listed.retain(|incident| wanted(incident, views, filter));
+    html! { section #incidents {
+        h2 { "Recent incidents" a href=(frame.link(&Route::Incidents)) { "All incidents" } }
+        @if let Some(error) = &error { p #unavailable .notice.bad { (parts::text(error)) } }
+        @if !listed.is_empty() {
+            (incidents::table(frame, &listed, Some(RECENT_ROWS)))
+        } @else if error.is_none() {
+            p.card.empty { @if filter.is_set() { "No match among the newest." } @else { "None is recorded." } }
+        }
+    } }
+}
+
+fn wanted(incident: &Incident, views: &[TargetView], filter: &Filter) -> bool {
+    if !filter.is_set() {
+        return true;
+    }
+    match (views.iter().find(|view| view.name() == incident.connection), &incident.place) {
+        (Some(view), _) => view.wants(filter, incident),
+        (None, Place::Pool(key)) if filter.names_pool(key) => true,
+        (None, _) => filter.matches(&incident.connection),
+    }
 }
 
 /// A filter must not hide trouble. The pools of a pooler that is down can't be matched at all.

@@ -6,6 +6,7 @@ use super::filter::Filter;
 use super::view::{Health, TargetView};
 use crate::explain::words::{count, duration};
 use crate::http::page::layout::Frame;
+use crate::http::page::route::Route;
 use crate::http::page::{finding, parts};
 use crate::incidents::OpenIncident;
 use crate::model::Finding;
@@ -37,8 +38,8 @@ pub fn section(frame: &Frame, views: &[TargetView], filter: &Filter, waiting: u6
 fn cards(frame: &Frame, view: &TargetView, OpenIncident { incident, latest }: &OpenIncident) -> Markup {
     let id = format!("stall:{}:{}", incident.connection, incident.id);
     let link = html! {
-        small {
-            "Incident " (incident.id) ", open for " (duration(incident.started.elapsed().unwrap_or_default().as_secs_f64()))
+        a href=(frame.link(&Route::incident(incident))) {
+            "Incident " (incident.id) ", open for " (duration(incident.seconds()))
         }
     };
     let Some(latest) = latest else {
@@ -63,7 +64,8 @@ fn cards(frame: &Frame, view: &TargetView, OpenIncident { incident, latest }: &O
                     small { "diagnosed " (parts::ago(latest.observed.wall)) }
                     (link)
                 }
-                (finding::verdict(&found))
+                p.verdict { (parts::text(&found.summary)) }
+                (finding::facts(&found, true))
             }
             (finding::advice(frame, &found, true))
             (finding::evidence(&found))
@@ -78,7 +80,7 @@ fn without_incidents(views: &[TargetView], filter: &Filter, waiting: u64, blocke
     let unsampled =
         |view: &&&TargetView| view.database().is_some() && view.target.config.activity_interval.is_none();
     let unsampled = wanted.iter().filter(unsampled).count();
-    let silent = wanted.iter().filter(|view| !view.is_up()).count();
+    let silent = wanted.iter().filter(|view| view.age_seconds().is_none()).count();
     let oldest = wanted.iter().filter_map(|view| view.age_seconds()).fold(0.0, f64::max);
     let (class, sentence) = match () {
         () if filter.is_set() && !views.iter().any(|view| view.wanted) => {

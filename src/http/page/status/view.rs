@@ -83,10 +83,11 @@ impl TargetView<'_> {
         self.state.snapshot().is_some()
     }
 
-    /// The age of the newest sample or poll, while it is up.
+    /// The age of the last read that could have shown a stall. `None` while it is down, or has had none.
     pub fn age_seconds(&self) -> Option<f64> {
-        let polled = self.state.snapshot()?.observed.age_seconds();
-        Some(self.last_sample.map_or(polled, |sample| sample.age_seconds().min(polled)))
+        let polled = self.state.snapshot()?.observed;
+        let unsampled = self.target.config.activity_interval.is_none();
+        Some(self.last_sample.or(unsampled.then_some(polled))?.age_seconds())
     }
 
     /// A stall of the whole target is a stall of each of its pools.

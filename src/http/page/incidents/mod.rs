@@ -1,0 +1,9 @@
+//! `/incidents` and `/incidents/NAME/ID`: the past, from the history.
+
+pub mod detail;
+pub mod list;
+mod notices;
+mod table;
+
+pub use self::notices::{how_to_keep, store_trouble};
+pub use self::table::table;
