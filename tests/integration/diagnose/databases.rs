@@ -39,7 +39,7 @@ fn row_lock_chain(mut sessions: [Session; 3]) -> ([Session; 3], [u64; 3]) {
 fn a_lock_chain_on_mariadb() {
     let server = MySql::builder().setting("innodb-lock-wait-timeout", 300).start();
     if server.kind == "mysql" {
-        server.sql("GRANT SELECT ON performance_schema.data_lock_waits TO monitor");
+        server.sql("GRANT SELECT ON performance_schema.* TO monitor");
     }
     let (_sessions, [head, middle, tail]) = row_lock_chain([(); 3].map(|()| server.session()));
     let found = chain_of(&alone(server.dsn()), 2);

@@ -147,10 +147,11 @@ impl MySqlBuilder {
             format!("--socket={}/mysql.sock", dir.display()),
             format!("--init-file={}", dir.write("setup.sql", setup).display()),
         ]);
-        // conda-forge's 5.7 doesn't find its messages, and would log an empty line when it is ready.
-        let messages = program.with_file_name("../share/mysql");
-        if !mariadb && messages.join("english").exists() {
+        // conda-forge's 5.7 finds neither its messages nor its plugins by itself.
+        let [messages, plugins] = ["../share/mysql", "../lib/plugin"].map(|dir| program.with_file_name(dir));
+        if !mariadb && messages.exists() && plugins.exists() {
             args.push(format!("--lc-messages-dir={}", messages.display()));
+            args.push(format!("--plugin-dir={}", plugins.display()));
         }
         args.extend(self.options);
         let launch = Launch {
