@@ -81,9 +81,6 @@ impl Server<'_> {
         let mut rows = Vec::new();
         for (&size, unwatched) in sizes.iter().zip(unwatched) {
             queue.grow_to(size);
-            if scale == Scale::Quick {
-                daemon.wait_for(BLOCKED, size as f64);
-            }
             let pile = Pile { name: format!("{}, {size} waiters", self.name), size, series: BLOCKED };
             rows.extend(bystander.watched(scale, &daemon, &pile, unwatched));
             let Named { head, others, .. } = queue.named(&daemon);
@@ -92,12 +89,13 @@ impl Server<'_> {
         }
         queue.drain();
 
-        // A daemon that starts in the pile-up has never seen it small.
-        drop(daemon);
+        // The burst has a new head, so that the old one would be a wrong answer.
+        daemon.wait_for(BLOCKED, 0.0);
+        let _old_head = std::mem::replace(&mut queue.head, (self.connect)());
+        queue.pid = queue.head.pid();
         let size = sizes[sizes.len() / 2];
         queue.grow_to(size);
-        let Named { head, others, says_why } =
-            queue.named(&poolscope().config(json!({"targets": [target]})).start());
+        let Named { head, others, says_why } = queue.named(&daemon);
         let name = format!("{}, a burst of {size}", self.name);
         rows.push(count(&name, "the head is named", head));
         rows.push(count(&name, "it is named, or the answer says why not", head || says_why).at_least(1.0));

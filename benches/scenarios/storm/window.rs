@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
 use crate::report::{Row, Unit};
-use crate::rig::Scale;
+use crate::rig::{Scale, sleep_until};
 use crate::support::{Daemon, Scrape, Session, json};
 
 const PAGES: u32 = 50;
 const PAGE_REFRESH: Duration = Duration::from_secs(2);
+const POLLS: &str = r#"poolscope_polls_total{target="storm"}"#;
 const BUDGET: f64 = 0.05;
 /// How much longer than unwatched a bystander may wait.
 const HARM: f64 = 0.05;
@@ -31,12 +33,13 @@ pub struct Window {
 
 impl Bystander {
     pub fn unwatched(&self, scale: Scale) -> Window {
-        self.during(scale.seconds(6, 1))
+        let start = Instant::now();
+        self.until(|| start.elapsed() > scale.seconds(4, 1))
     }
 
-    fn during(&self, length: Duration) -> Window {
+    fn until(&self, is_over: impl Fn() -> bool) -> Window {
         let (before, start, mut worst_wait) = (cpu_nanos(self.server), Instant::now(), 0.0_f64);
-        while start.elapsed() < length {
+        while !is_over() {
             let sent = Instant::now();
             self.session.query(self.sql);
             worst_wait = worst_wait.max(sent.elapsed().as_secs_f64());
@@ -51,41 +54,36 @@ impl Bystander {
         }
     }
 
-    /// The rows of the target `storm`, by itself and then under callers. `count` is the series of the waiters.
+    /// The rows of the target `storm`, by itself and then under callers. A scrape changes only with a poll,
+    /// so each window runs from one poll to another.
     pub fn watched(&self, scale: Scale, daemon: &Daemon, pile: &Pile, unwatched: Window) -> Vec<Row> {
-        let mut rows = Vec::new();
+        let polls_after = |earlier: &Scrape, polls: f64| {
+            daemon.scrape_when("a poll", |scrape| scrape.value(POLLS) >= earlier.value(POLLS) + polls)
+        };
+        let (mut rows, mut before) = (Vec::new(), polls_after(&daemon.scrape(), 1.0));
         for (callers, how) in [(false, "defaults"), (true, "50 pages and `diagnose`")] {
-            let (length, before, start) = (scale.seconds(10, 1), daemon.scrape(), Instant::now());
-            let window = scope(|threads| {
+            let (start, is_over) = (Instant::now(), &AtomicBool::new(false));
+            let (window, after, seconds) = scope(|threads| {
                 if callers {
-                    threads.spawn(|| {
-                        while start.elapsed() < length {
-                            // A refusal for the caller's rate is an answer too.
-                            let _ = daemon.mcp_request("tools/call", json!({"name": "diagnose"})).try_send();
-                            sleep(Duration::from_millis(10));
-                        }
-                    });
+                    threads.spawn(|| diagnose(daemon, is_over));
                     for page in 0..PAGES {
-                        threads.spawn(move || {
-                            let mut due = PAGE_REFRESH * page / PAGES;
-                            while due < length {
-                                sleep(due.saturating_sub(start.elapsed()));
-                                assert_eq!(daemon.get("/").status, 200);
-                                due += PAGE_REFRESH;
-                            }
-                        });
+                        threads.spawn(move || refresh(daemon, start + PAGE_REFRESH * page / PAGES, is_over));
                     }
                 }
-                self.during(length)
+                let polls = threads.spawn(|| polls_after(&before, scale.pick(2.0, 1.0)));
+                let window = self.until(|| polls.is_finished());
+                is_over.store(true, Relaxed);
+                (window, polls.join().unwrap(), start.elapsed().as_secs_f64())
             });
-            let (after, seconds) = (daemon.scrape(), start.elapsed().as_secs_f64());
             let read = |scrape: &Scrape| scrape.value(r#"poolscope_read_seconds_total{target="storm"}"#);
+            let answering = (read(&after) - read(&before)) / seconds;
+            assert!(answering > 0.0, "no read was timed");
+            before = after;
             let row =
                 |what: &str, value, unit| Row::new(format!("{}, {how}: {what}", pile.name), value, unit);
             rows.extend([
                 row("server's CPU", window.cores, Unit::Cores).beside("unwatched", unwatched.cores),
-                row("time answering us", (read(&after) - read(&before)) / seconds, Unit::Cores)
-                    .at_most(BUDGET),
+                row("time answering us", answering, Unit::Cores).at_most(BUDGET),
                 row("bystander's worst wait", window.worst_wait, Unit::Seconds)
                     .beside("unwatched", unwatched.worst_wait)
                     .at_most(unwatched.worst_wait + HARM),
@@ -96,6 +94,22 @@ impl Bystander {
         rows.push(row("failed polls", scrape.sum("poolscope_poll_errors_total")).at_most(0.0));
         rows.push(row("counted", scrape.sum(pile.series)).against("waiting", pile.size as f64).within(0.0));
         rows
+    }
+}
+
+fn diagnose(daemon: &Daemon, is_over: &AtomicBool) {
+    while !is_over.load(Relaxed) {
+        // A refusal for the caller's rate is an answer too.
+        daemon.mcp_request("tools/call", json!({"name": "diagnose", "arguments": {}})).send();
+        sleep(Duration::from_millis(10));
+    }
+}
+
+fn refresh(daemon: &Daemon, mut due: Instant, is_over: &AtomicBool) {
+    while !is_over.load(Relaxed) {
+        sleep_until(due);
+        assert_eq!(daemon.get("/").status, 200);
+        due += PAGE_REFRESH;
     }
 }
 
