@@ -47,7 +47,7 @@ fn top_leads_from_a_queue_to_the_head_of_its_lock_chain() {
 
     // The database's load, and then a pool with no queue.
     top.press("\r\t");
-    top.wait_for(&["> db"]);
+    top.wait_for(&["> db", "% lock"]);
     top.press("/BLOG\r\r");
     top.wait_for(&["No client waits", "Holders", "editor"]);
     top.press("\r\x1b");
@@ -83,7 +83,7 @@ fn top_shows_a_thousand_pools_at_any_size_and_without_colour() {
     top.wait_for(&["1001 pools", "POOL 1-", "> shop/", "1 waiting", "q quit"]);
     assert!(!has_colour(&mut top));
     top.press("G");
-    top.wait_for(&["> db039/user024"]);
+    top.wait_for(&["> db039/user024", "db039/user024 on pooler"]);
     top.resize(200, 60);
     top.wait_until("more rows", |screen| screen.matches("/user").count() > 30 && screen.contains("> db039"));
     for (columns, rows, words) in [(20, 5, "Too small"), (40, 12, "> db039"), (80, 24, "QUEUE 60 s")] {
@@ -92,7 +92,7 @@ fn top_shows_a_thousand_pools_at_any_size_and_without_colour() {
     }
     top.press("/user007 db012");
     top.wait_until("one pool", |screen| {
-        screen.contains("> db012/user007") && screen.matches(" on pooler").count() <= 2
+        screen.contains("> db012/user007") && screen.matches("user007").count() == 3
     });
     top.press("q");
     top.wait_for(&["Nothing matches"]);

@@ -119,7 +119,8 @@ pub fn step(columns: usize) -> u64 {
 
 pub fn sparkline(row: &Row, now: Moment, columns: usize) -> Vec<Span<'static>> {
     let bars = bars(row, now, columns, step(columns));
-    let top = highest(&bars);
+    // One waiter must not look like a stall.
+    let top = highest(&bars).max(4.0);
     bars.iter().map(|bar| cell(bar.as_ref(), 0.0, top, false)).collect()
 }
 

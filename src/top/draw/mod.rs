@@ -145,7 +145,7 @@ fn overview(state: &mut State, columns: usize, height: usize) -> Vec<Line<'stati
     let room = height - height * 2 / 5;
     let for_databases = needed(&databases).min((room / 3).max(2).max(room.saturating_sub(needed(&pools))));
     let heights = [needed(&pools).min(room - for_databases), for_databases];
-    let widths = Columns::new(columns, state.shown());
+    let widths = Columns::new(columns, &Vec::from_iter(state.shown()));
     let mut lines = Vec::new();
     for (table, (rows, title)) in [(pools, "POOL"), (databases, "DATABASE")].into_iter().enumerate() {
         let Some(shown) = heights[table].checked_sub(1) else { continue };
@@ -168,7 +168,7 @@ fn overview(state: &mut State, columns: usize, height: usize) -> Vec<Line<'stati
 
 fn opened(state: &mut State, columns: usize, height: usize) -> Vec<Line<'static>> {
     let Some(row) = state.selected() else { return overview(state, columns, height) };
-    let widths = Columns::new(columns, [row].into_iter());
+    let widths = Columns::new(columns, &[row]);
     let (page, left) = (details::page(state, row, columns), height - 3);
     let (total, first) = (page.lines.len(), state.scroll.min(page.lines.len().saturating_sub(left)));
     let position =

@@ -4,29 +4,42 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::charts;
-use super::text::{fit, width};
+use super::text::{fit, fit_name, width};
 use crate::explain::words::{duration, printable};
-use crate::model::Moment;
+use crate::model::{Moment, Place};
 use crate::top::rows::{Row, Status};
 
 /// The three columns of numbers.
 const NUMBERS: usize = 8 + 8 + 10;
+/// The longest cause.
+const REMARK: usize = "idle_in_transaction".len();
+
+fn name(row: &Row, one_pooler: bool) -> String {
+    match &row.id.place {
+        Place::Pool(key) if one_pooler => format!("{}/{}", key.database, key.user),
+        _ => row.name(),
+    }
+}
 
 pub struct Columns {
     name: usize,
     chart: usize,
     remark: usize,
+    /// With one pooler, a pool's name leaves it out.
+    one_pooler: bool,
 }
 
 impl Columns {
     /// The name takes what the longest needs, up to about a third. A narrow screen has no chart.
-    pub fn new<'a>(total: usize, rows: impl Iterator<Item = &'a Row>) -> Self {
+    pub fn new(total: usize, rows: &[&Row]) -> Self {
+        let mut poolers = rows.iter().filter(|row| !row.is_database()).map(|row| &row.id.target);
+        let one_pooler = poolers.next().is_some_and(|first| poolers.all(|other| other == first));
         let free = total.saturating_sub(NUMBERS + 4);
-        let longest = rows.map(|row| width(&printable(&row.name()))).max().unwrap_or(0);
-        let name = longest.max(18).min((free * 2 / 5).max(free.min(20)));
+        let longest = rows.iter().map(|row| width(&printable(&name(row, one_pooler)))).max().unwrap_or(0);
+        let name = longest.max(19).min((free * 2 / 5).max(free.min(21)));
         let rest = free - name;
-        let chart = [60, 30, 20, 15, 12, 10].into_iter().find(|chart| chart + (18).max(*chart) <= rest);
-        Self { name, chart: chart.unwrap_or(0), remark: rest - chart.unwrap_or(0) }
+        let chart = [60, 30, 20, 15, 12, 10].into_iter().find(|chart| chart + REMARK.max(*chart) <= rest);
+        Self { name, chart: chart.unwrap_or(0), remark: rest - chart.unwrap_or(0), one_pooler }
     }
 
     pub fn heading(&self, title: &str, of_databases: bool) -> Line<'static> {
@@ -47,7 +60,11 @@ impl Columns {
         let used = row.used.map(|used| row.limit.map_or(used.to_string(), |limit| format!("{used}/{limit}")));
         let full = row.used.zip(row.limit).is_some_and(|(used, limit)| used >= limit);
         let alarm = if row.waiting > Some(0) { Style::new().red().bold() } else { Style::new() };
-        let name = format!("{} {}", if selected { '>' } else { ' ' }, fit(&row.name(), self.name));
+        let name = format!(
+            "{} {}",
+            if selected { '>' } else { ' ' },
+            fit_name(&name(row, self.one_pooler), self.name)
+        );
         let mut spans = vec![
             if selected { name.reversed() } else { name.into() },
             Span::styled(format!("{:>8}", known(row.waiting.map(|count| count.to_string()))), alarm),

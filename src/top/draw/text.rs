@@ -34,6 +34,16 @@ pub fn fit(text: &str, columns: usize) -> String {
     text + &padding
 }
 
+/// As [`fit`], but cut in the middle, since the names in a fleet often differ only at their ends.
+pub fn fit_name(name: &str, columns: usize) -> String {
+    let name = printable(name);
+    let Some(excess) = width(&name).checked_sub(columns).filter(|excess| *excess > 0) else {
+        return fit(&name, columns);
+    };
+    let start = split(&name, columns / 2).0;
+    fit(&format!("{start}…{}", split(&name, width(start) + excess + 1).1), columns)
+}
+
 /// Breaks between `words`, and inside one only if it is longer than a line.
 fn wrap<'a>(words: impl Iterator<Item = &'a str>, columns: usize) -> Vec<String> {
     let (mut lines, mut line) = (Vec::new(), String::new());
@@ -124,6 +134,7 @@ mod tests {
     #[test]
     fn text_is_measured_in_columns_and_stays_text() {
         assert_eq!([fit("ab", 3), fit("abcd", 3), fit("日本語", 4), fit("a", 0)], ["ab ", "ab…", "日… ", ""]);
+        assert_eq!([fit_name("pooler-17", 7), fit_name("db", 3)], ["poo…-17", "db "]);
         assert_eq!(fit("\x1b[2J", 9), r"\u{1b}[2J");
         assert_eq!(wrap("a bb 日本語語 c\nd".split(' '), 4), ["a bb", "日本", "語語", r"c\nd"]);
     }
