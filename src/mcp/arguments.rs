@@ -25,17 +25,12 @@ pub const fn flag(name: &'static str, description: &'static str) -> Argument {
     Argument { name, kind: "boolean", description }
 }
 
-pub const CONNECTION: Argument =
-    text("connection", "A target's name, from listConnections. Optional when only one fits.");
-pub const GROUP: Argument =
-    text("group", "Answer for every fitting target of this group, side by side. Not with `connection`.");
-pub const DATABASE: Argument = text("database", "Only this database, by the pooler's name for it.");
-pub const FRESH: Argument = flag("fresh", "Read the server now, and not the last poll's snapshot.");
-pub const LIMIT: Argument = Argument {
-    name: "limit",
-    kind: "integer",
-    description: "The most rows in each list, worst first: 100 by default, 1000 at most.",
-};
+pub const CONNECTION: Argument = text("connection", "A target. Optional if only one fits.");
+pub const GROUP: Argument = text("group", "A group, in place of `connection`.");
+pub const DATABASE: Argument = text("database", "Only this database.");
+pub const FRESH: Argument = flag("fresh", "Read now, not the last poll.");
+pub const LIMIT: Argument =
+    Argument { name: "limit", kind: "integer", description: "Rows per list: 100, up to 1000." };
 
 pub fn schema(accepted: &[Argument]) -> Map<String, Value> {
     let property =

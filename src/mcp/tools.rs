@@ -1,4 +1,6 @@
 //! The table of tools: what each takes, when it is listed, and who answers it.
+//!
+//! An agent reads the whole list before its first call, so the words are few. docs/mcp.md has the rest.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -22,15 +24,14 @@ pub struct Tool {
     pub call: for<'a> fn(&'a Roster, &'a Arguments) -> Answer<'a>,
 }
 
-const ALWAYS_FRESH: Argument = flag("fresh", "Has no effect: this tool always reads the server.");
+const ANY_CONNECTION: Argument = text("connection", "A target. Default: all.");
+const IGNORED_FRESH: Argument = flag("fresh", "No effect.");
 
 pub const HEALTH_CHECK: Tool = Tool {
     name: "health_check",
-    description: "A database server's connections by state, its ceiling, its longest idle transaction and \
-        running query, and its buffer cache hit ratio. Use it to see whether a PostgreSQL, MySQL, MariaDB or \
-        SQL Server is near its connection limit or held up by open transactions. It returns counts and times \
-        alone: no user names, addresses or statement text.",
-    arguments: &[CONNECTION, text("source", "The same as `connection`."), GROUP, FRESH],
+    description: "A database's connections by state, their limit, its longest idle transaction and query, \
+        and its cache hit ratio. It returns only counts and times.",
+    arguments: &[CONNECTION, text("source", "As `connection`."), GROUP, FRESH],
     output: output::single_or_group::<health::Health>,
     listed: |roster, _| Need::HealthCheck.candidates(roster).next().is_some(),
     call: |roster, args| {
@@ -42,10 +43,9 @@ pub const HEALTH_CHECK: Tool = Tool {
 pub const TOOLS: &[Tool] = &[
     Tool {
         name: "listConnections",
-        description: "The poolers and databases that poolscope watches, with their groups, links, opt-ins and \
-            whether each is up. Use it first, to find the `connection` or `group` that other tools take. It \
-            returns host names, ports, database names and monitoring user names, and never a password.",
-        arguments: &[text("pattern", "Only names that hold this text, in any letter case."), LIMIT],
+        description: "The watched poolers and databases, their groups and opt-ins, and whether each is up. It \
+            returns hosts and monitoring users, never a password.",
+        arguments: &[text("pattern", "A part of the name."), LIMIT],
         output: output::plain::<targets::Targets>,
         listed: |_, _| true,
         call: |roster, args| {
@@ -54,10 +54,8 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "poolerStatus",
-        description: "PgBouncer's pools, databases and traffic, with a summary for each database: clients \
-            active and waiting, the longest wait, and servers in use. Use it to see whether and where clients \
-            are queueing for a connection. It returns database and user names and backend hosts, and no \
-            client addresses.",
+        description: "PgBouncer's pools and traffic, with each database's active and waiting clients and \
+            longest wait. It returns database and user names and hosts.",
         arguments: &[CONNECTION, GROUP, DATABASE, FRESH, LIMIT],
         output: output::single_or_group::<status::Status>,
         listed: |_, _| true,
@@ -69,19 +67,14 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "poolerConnections",
-        description: "PgBouncer's client and server connections one by one, read now: waiters first, longest \
-            first, with counts by state. Use it to see who is waiting and who holds the servers; for counts \
-            alone, poolerStatus is cheaper. It returns private data: client addresses, user names and \
-            application names, which clients choose themselves. It returns no statement text.",
+        description: "PgBouncer's clients and servers one by one, waiters first. It returns private data: \
+            client addresses, users and application names.",
         arguments: &[
             CONNECTION,
             GROUP,
             DATABASE,
-            text(
-                "state",
-                "Only rows in this state, such as `waiting`, `active` or `idle`. Counts cover all.",
-            ),
-            ALWAYS_FRESH,
+            text("state", "Such as waiting, active or idle."),
+            IGNORED_FRESH,
             LIMIT,
         ],
         output: output::single_or_group::<connections::Connections>,
@@ -95,14 +88,13 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "poolerConfig",
-        description: "PgBouncer's settings that differ from their defaults, or all of them. Use it to check \
-            pool sizes, limits, the pool mode and timeouts before advising a change. It returns file paths, \
-            listen addresses and the names of admin users, and no password.",
+        description: "PgBouncer's settings that differ from their defaults, such as pool sizes, limits and \
+            timeouts. It returns paths and admin users, never a password.",
         arguments: &[
             CONNECTION,
             GROUP,
-            text("pattern", "Only settings whose name holds this text, in any letter case."),
-            flag("all", "Also list settings that are at their default."),
+            text("pattern", "A part of the name."),
+            flag("all", "List defaults too."),
             FRESH,
         ],
         output: output::single_or_group::<settings::Settings>,
@@ -116,13 +108,11 @@ pub const TOOLS: &[Tool] = &[
     HEALTH_CHECK,
     Tool {
         name: "diagnose",
-        description: "Why clients wait for a connection now, and who is to blame: a lock chain and its head, \
-            idle transactions, slow queries, a small pool, a pause, a limit, or a full or unreachable server. \
-            Use it first when clients are queueing or timing out; it takes up to about 2 s. Asked about a \
-            database, it also reports lock chains, long idle transactions and a nearly full server. It \
-            advises and never acts. It returns private data: pids, client addresses, user names and \
-            application names, which clients choose themselves. It returns no statement text.",
-        arguments: &[CONNECTION, GROUP, DATABASE, ALWAYS_FRESH, LIMIT],
+        description: "Call this first, with no arguments, when an application is slow. Says why clients wait \
+            now, who is to blame and what to do, in about 2 s. With no finding, try `incidents`. It \
+            returns private data: pids, client addresses, users, applications, and by opt-in \
+            statements without literals.",
+        arguments: &[ANY_CONNECTION, GROUP, DATABASE, IGNORED_FRESH, LIMIT],
         output: output::single_or_group::<diagnose::Diagnosis>,
         listed: |_, _| true,
         call: |roster, args| {
@@ -138,23 +128,21 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "incidents",
-        description: "Past and open stalls of poolers and databases, each with the diagnosis that was captured \
-            while it lasted. Use it when clients waited earlier and `diagnose` finds nothing now: list with \
-            `detail: summary`, then open one by `connection` and `id`. An old finding's pid may be another \
-            connection's by now, so never act on it. It returns private data: pids, client addresses, user names \
-            and application names, which clients choose themselves, and by opt-in statements without literals.",
+        description: "Past and open stalls, each with its findings. Call it when `diagnose` finds nothing, \
+            with since=1h, order=worst, limit=3. To browse, use detail=summary, then `id`. Never act \
+            on an old pid. It returns the same private data as `diagnose`.",
         arguments: &[
-            text("connection", "A target's name. Without it, all targets."),
+            ANY_CONNECTION,
             GROUP,
             DATABASE,
             Argument { name: "id", kind: "integer", description: "One incident, with its timeline." },
-            text("since", "RFC 3339, or a span back from now such as 12h."),
+            text("since", "RFC 3339, or a span such as 12h."),
             text("until", "As `since`."),
             text("cause", "Only this cause."),
-            Argument { name: "min_wait_s", kind: "number", description: "The least longest wait." },
-            text("order", "newest (default), or worst by the sum of all waits."),
-            text("detail", "full (default), or summary, without findings."),
-            flag("fresh", "Has no effect."),
+            Argument { name: "min_wait_s", kind: "number", description: "Only longer waits." },
+            text("order", "newest (default) or worst."),
+            text("detail", "full (default) or summary."),
+            IGNORED_FRESH,
             LIMIT,
         ],
         output: output::single_or_group::<incidents::tool::Incidents>,
@@ -170,9 +158,8 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "poolSizing",
-        description: "What each pool's pool_size should be, from its measured demand, with the pgbouncer.ini lines \
-            and whether the servers have room. Use it before advising a size, or for a what-if. `at_least` marks \
-            a lower bound. It returns database and user names and backend hosts.",
+        description: "What each pool_size should be, from measured demand, and whether the servers have room. \
+            `at_least` marks a lower bound. It returns database and user names and hosts.",
         arguments: &[
             text("connection", "A pooler, linked database or group. Default: all."),
             DATABASE,

@@ -159,6 +159,7 @@ fn top_says_what_to_use_without_a_terminal_and_what_is_wrong_with_a_config() {
 #[test]
 fn a_slow_command_shows_progress_on_a_terminal_alone() {
     assert_progress("check", "Checking");
+    assert_progress("diagnose", "Diagnosing");
 }
 
 fn assert_progress(command: &str, message: &str) {

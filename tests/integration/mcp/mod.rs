@@ -1,5 +1,6 @@
 //! The MCP tools and their transports.
 
+mod agents;
 mod arguments;
 mod bounds;
 mod connections;

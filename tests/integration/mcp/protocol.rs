@@ -10,7 +10,7 @@ use crate::support::*;
 fn every_tool_is_read_only_described_and_has_both_schemas() {
     let pool = Saturated::start(1, 0);
     let listed = tools(&watch(&pool));
-    assert_eq!(column(&listed, "name").len(), 7);
+    assert_eq!(column(&listed, "name").len(), 8);
     for tool in listed.as_array().unwrap() {
         let object = json!({"type": "object"});
         assert_has(
