@@ -6,11 +6,11 @@ use crate::report::{Row, Unit};
 use crate::rig::{Scale, backend, beats, crowded, median, peak_bytes, watch};
 use crate::support::{Daemon, PgBouncer, command, json, postgres_program, succeed};
 
-/// Calls come well under the limit of ten reads a second, so none waits for its turn.
-const PAUSE: Duration = Duration::from_millis(400);
+/// Calls come within the read budget, so none waits for its turn.
+const PAUSE: Duration = Duration::from_millis(1500);
 
 pub fn listing(scale: Scale) -> Vec<Row> {
-    let (many, calls) = (scale.pick(10_000, 1000), scale.pick(21, 3));
+    let (many, calls) = (scale.pick(10_000, 1000), scale.pick(15, 3));
     let postgres = backend().start();
     let few_peak = {
         let (pgbouncer, _clients) = crowded(&postgres, many / 10);

@@ -156,21 +156,25 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn clients_in(&self, state: &str) -> Option<u64> {
-        self.clients[CLIENT_STATES.iter().position(|name| *name == state)?]
-    }
-
-    pub fn servers_in(&self, state: &str) -> Option<u64> {
-        self.servers[SERVER_STATES.iter().position(|name| *name == state)?]
+    /// Those that don't wait, whether or not they hold a server.
+    pub fn active_clients(&self) -> Option<u64> {
+        let [active, ..] = self.clients;
+        active
     }
 
     pub fn waiting(&self) -> u64 {
-        self.clients_in("waiting").unwrap_or(0)
+        let [_, waiting, ..] = self.clients;
+        waiting.unwrap_or(0)
     }
 
     /// The servers that clients hold.
+    pub fn active_servers(&self) -> Option<u64> {
+        let [active, ..] = self.servers;
+        active
+    }
+
     pub fn busy(&self) -> u64 {
-        self.servers_in("active").unwrap_or(0)
+        self.active_servers().unwrap_or(0)
     }
 
     /// `None` when nobody waits and no server is held.
@@ -260,8 +264,7 @@ pub struct PoolerUser {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Traffic {
     pub database: String,
-    /// Transactions, queries, microseconds in transactions, in queries and waiting, bytes
-    /// received and sent, and server assignments.
+    /// In the order of the methods that name them.
     pub totals: [Option<u64>; 8],
 }
 
@@ -274,9 +277,13 @@ impl Traffic {
         self.totals[1]
     }
 
-    /// Time in the queue included.
+    /// Time in the queue included, as in the next.
     pub fn transaction_micros(&self) -> Option<u64> {
         self.totals[2]
+    }
+
+    pub fn statement_micros(&self) -> Option<u64> {
+        self.totals[3]
     }
 
     pub fn wait_micros(&self) -> Option<u64> {
@@ -285,6 +292,14 @@ impl Traffic {
 
     pub fn received_bytes(&self) -> Option<u64> {
         self.totals[5]
+    }
+
+    pub fn sent_bytes(&self) -> Option<u64> {
+        self.totals[6]
+    }
+
+    pub fn server_assignments(&self) -> Option<u64> {
+        self.totals[7]
     }
 
     pub fn absorb(&mut self, other: &Self) {

@@ -1,7 +1,7 @@
 //! A pooler as a whole, and its databases.
 
 use crate::metrics::family::{Family, Samples, Value, View, counter, gauge};
-use crate::model::{Limit, PoolerDatabase, Process};
+use crate::model::{Limit, PoolerDatabase, Process, Traffic};
 
 const DATABASE: &[&str] = &["database"];
 
@@ -42,23 +42,38 @@ pub const FAMILIES: &[Family] = &[
         "The limit on those: max_db_connections. Absent when unlimited.",
         |view, out| each(view, out, |database| database.max_connections.and_then(Limit::finite).into()),
     ),
-    counter("poolscope_pooler_transactions_total", DATABASE, "Transactions served.", count::<0>),
-    counter("poolscope_pooler_queries_total", DATABASE, "Statements served.", count::<1>),
-    counter("poolscope_pooler_transaction_seconds_total", DATABASE, "Time in transactions.", seconds::<2>),
-    counter("poolscope_pooler_query_seconds_total", DATABASE, "Time in statements.", seconds::<3>),
+    counter("poolscope_pooler_transactions_total", DATABASE, "Transactions served.", |view, out| {
+        count(view, out, Traffic::transactions)
+    }),
+    counter("poolscope_pooler_queries_total", DATABASE, "Statements served.", |view, out| {
+        count(view, out, Traffic::statements)
+    }),
+    counter("poolscope_pooler_transaction_seconds_total", DATABASE, "Time in transactions.", |view, out| {
+        seconds(view, out, Traffic::transaction_micros)
+    }),
+    counter("poolscope_pooler_query_seconds_total", DATABASE, "Time in statements.", |view, out| {
+        seconds(view, out, Traffic::statement_micros)
+    }),
     counter(
         "poolscope_pooler_wait_seconds_total",
         DATABASE,
         "Time that served clients had waited. It is flat while a stall lasts.",
-        seconds::<4>,
+        |view, out| seconds(view, out, Traffic::wait_micros),
     ),
-    counter("poolscope_pooler_received_bytes_total", DATABASE, "Bytes received from clients.", count::<5>),
-    counter("poolscope_pooler_sent_bytes_total", DATABASE, "Bytes sent to clients.", count::<6>),
+    counter(
+        "poolscope_pooler_received_bytes_total",
+        DATABASE,
+        "Bytes received from clients.",
+        |view, out| count(view, out, Traffic::received_bytes),
+    ),
+    counter("poolscope_pooler_sent_bytes_total", DATABASE, "Bytes sent to clients.", |view, out| {
+        count(view, out, Traffic::sent_bytes)
+    }),
     counter(
         "poolscope_pooler_server_assignments_total",
         DATABASE,
         "Times that a client was given a server. From PgBouncer 1.23.",
-        count::<7>,
+        |view, out| count(view, out, Traffic::server_assignments),
     ),
     counter(
         "poolscope_pooler_process_cpu_seconds_total",
@@ -96,16 +111,17 @@ fn each(view: &View, out: &mut Samples, value: fn(&PoolerDatabase) -> Value) {
     }
 }
 
-/// `TOTAL` is a place in [`crate::model::Traffic::totals`].
-fn count<const TOTAL: usize>(view: &View, out: &mut Samples) {
-    totals(view, TOTAL).for_each(|(database, count)| out.put(&[database], count));
+type Total = fn(&Traffic) -> Option<u64>;
+
+fn count(view: &View, out: &mut Samples, total: Total) {
+    totals(view, total).for_each(|(database, count)| out.put(&[database], count));
 }
 
-fn seconds<const TOTAL: usize>(view: &View, out: &mut Samples) {
-    totals(view, TOTAL).for_each(|(database, micros)| out.put(&[database], micros as f64 / 1e6));
+fn seconds(view: &View, out: &mut Samples, total: Total) {
+    totals(view, total).for_each(|(database, micros)| out.put(&[database], micros as f64 / 1e6));
 }
 
-fn totals(view: &View, place: usize) -> impl Iterator<Item = (&str, u64)> {
+fn totals(view: &View, total: Total) -> impl Iterator<Item = (&str, u64)> {
     let rows = view.state.listed().into_iter().flat_map(|facts| &facts.traffic);
-    rows.filter_map(move |row| Some((row.database.as_str(), row.totals[place]?)))
+    rows.filter_map(move |row| Some((row.database.as_str(), total(row)?)))
 }

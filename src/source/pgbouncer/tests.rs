@@ -54,8 +54,8 @@ fn version_1_8_has_no_cancel_counts_and_no_user_limits() {
 #[test]
 fn version_1_16_has_one_cancel_count() {
     let facts = read(&[POOLS_1_16, "shop|app|2|5|9|2|0|0|0|0|0|0|session"], &[DATABASES_1_8], &["name"]);
-    assert_eq!(facts.pools[0].clients_in("cancel_req"), Some(9));
-    assert_eq!(facts.pools[0].servers_in("active"), Some(2));
+    assert_eq!(facts.pools[0].clients.last(), Some(&Some(9)));
+    assert_eq!(facts.pools[0].active_servers(), Some(2));
     assert_eq!(facts.pools[0].size, None);
 }
 
@@ -127,7 +127,7 @@ proptest! {
         prop_assert_eq!(pools.len(), usize::from(cells[0].is_some()));
         let waiting = cells[3].as_ref().and_then(|text| text.trim().parse::<u64>().ok());
         for pool in pools {
-            prop_assert_eq!(pool.clients_in("waiting"), waiting.map(|one| one.saturating_mul(2)));
+            prop_assert_eq!(pool.clients[1], waiting.map(|one| one.saturating_mul(2)));
         }
     }
 

@@ -11,17 +11,19 @@ use super::read::{Read, number, owned, text};
 use crate::model::{Failure, Gap, Reason, Section};
 
 const VIEW: &str = "pg_class";
-/// How long a name, or the lack of one, is kept.
+/// How long a name is kept, and the lack of one.
 const FRESH: Duration = Duration::from_secs(30);
+const RETRY: Duration = Duration::from_secs(5);
 const MAX_NAMED_AT_ONCE: usize = 64;
 /// A sample waits no longer than this for another database.
-const PATIENCE: Duration = Duration::from_millis(750);
+const PATIENCE: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
 pub struct TableNames {
     /// By database and OID, with why there is none.
     known: HashMap<(String, u32), Result<Name, String>>,
     since: Option<Instant>,
+    last_lookup: Option<Instant>,
 }
 
 struct Name {
@@ -70,6 +72,9 @@ impl Postgres {
         if self.tables.since.is_none_or(|since| since.elapsed() >= FRESH) {
             self.tables = TableNames { since: Some(Instant::now()), ..TableNames::default() };
         }
+        if self.tables.last_lookup.take_if(|last| last.elapsed() >= RETRY).is_some() {
+            self.tables.known.retain(|_, name| name.is_ok());
+        }
         wanted.retain(|table| !self.tables.known.contains_key(table));
         let other = wanted.iter().map(|(database, _)| database).find(|it| has_room && **it != self.database);
         for database in [Some(self.database.clone()), other.cloned()].into_iter().flatten() {
@@ -90,6 +95,7 @@ impl Postgres {
                 let visit = timeout(PATIENCE, Box::pin(self.visit(read, &database, &oids))).await;
                 visit.unwrap_or_else(|_| Err(Failure::timeout(PATIENCE)))
             };
+            self.tables.last_lookup.get_or_insert_with(Instant::now);
             for oid in oids {
                 let name = rows.as_ref().map_err(ToString::to_string).and_then(|rows| {
                     let row = rows.iter().find(|row| number(row, "oid") == Some(oid));

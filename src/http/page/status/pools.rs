@@ -69,7 +69,7 @@ impl Row<'_> {
     /// Pools with waiters, then those that have lately had some, then the fullest. Use counts in halves, so
     /// that calm pools seldom change places.
     fn severity(&self) -> impl Ord + use<> {
-        let used = self.pool.servers_in("active").unwrap_or(0).saturating_mul(2);
+        let used = self.pool.active_servers().unwrap_or(0).saturating_mul(2);
         let halves = self.size().and_then(|size| used.checked_div(size));
         (self.waiting > 0, self.longest_wait as u64, self.waiting, self.peak, halves.unwrap_or(0))
     }
@@ -95,8 +95,8 @@ impl Row<'_> {
             }
             td.number.bad[waiting > 0] data-label="waiting" { (waiting) }
             td.number.bad data-label="longest" { @if waiting > 0 { (duration(self.longest_wait)) } }
-            td.number data-label="active" { (parts::number(pool.clients_in("active"))) }
-            td.tight data-label="servers" { (parts::meter(pool.servers_in("active"), self.size())) }
+            td.number data-label="active" { (parts::number(pool.active_clients())) }
+            td.tight data-label="servers" { (parts::meter(pool.active_servers(), self.size())) }
             td.history.tight.wide { (sparkline(&slots)) }
         } }
     }
