@@ -70,14 +70,18 @@ impl<'a> Coverage<'a> {
         let database = self.databases.get(name);
         let at = database.map(|it| address_of(it));
         let backend = database.and_then(|it| it.backend_database.as_deref()).unwrap_or(name);
+        // A replica has the same names as its primary, so a name decides only where no address does.
+        let dials_it = |target: &TargetConfig| at.as_ref() == Some(&dialled(target));
+        let by_address =
+            self.targets.iter().any(|(it, _)| it.covers.is_none() && it.tools.diagnose && dials_it(it));
         let mut ranked = Vec::new();
         for (target, addresses) in &self.targets {
             let own = target.endpoint.database.as_deref() == Some(backend);
-            let same_address = at.as_ref() == Some(&dialled(target));
+            let same_address = dials_it(target);
             let certain = match (&target.covers, &at) {
                 (Some(names), _) if !names.iter().any(|it| it == name) => continue,
                 (Some(_), _) => true,
-                (None, Some(at)) => addresses.contains(at),
+                (None, Some(at)) => addresses.contains(at) && (same_address || !by_address),
                 (None, None) => own,
             };
             // A target that the pooler reaches by our own address is known to be another server.
@@ -123,6 +127,20 @@ pub fn speaks_for<'a>(
         };
         speaker.is_none_or(|speaker| speaker.name == target.name)
     }
+}
+
+/// The other databases on a target's server whose own targets have not opted in to statements.
+pub fn without_statements<'a>(
+    target: &TargetConfig,
+    all: impl IntoIterator<Item = &'a Arc<TargetConfig>>,
+) -> Vec<String> {
+    if !target.statements {
+        return Vec::new();
+    }
+    let (server, own) = (dialled(target), &target.endpoint.database);
+    let others =
+        all.into_iter().filter(|it| !it.statements && it.endpoint.database != *own && dialled(it) == server);
+    others.filter_map(|it| it.endpoint.database.clone()).collect()
 }
 
 #[cfg(test)]
@@ -175,6 +193,21 @@ mod tests {
         targets[0].covers = Some(vec!["blog".into()]);
         assert_eq!(covering(&targets, "blog"), ["replica"]);
         assert_eq!(covering(&targets, "wiki"), [] as [&str; 0]);
+    }
+
+    #[test]
+    fn a_replica_with_the_pools_database_does_not_displace_its_server() {
+        let mut targets = [target("replica", "c", "shop"), target("primary", "a", "postgres")];
+        targets.iter_mut().for_each(|target| target.tools.diagnose = true);
+        assert_eq!(covering(&targets, "shop"), ["primary"]);
+    }
+
+    #[test]
+    fn a_neighbour_that_has_not_opted_in_keeps_its_statements() {
+        let mut targets =
+            [target("shop", "a", "shop"), target("blog", "a", "blog"), target("wiki", "b", "wiki")];
+        targets[0].statements = true;
+        assert_eq!(without_statements(&targets[0].clone(), &targets.map(Arc::new)), ["blog"]);
     }
 
     #[test]

@@ -11,7 +11,7 @@ pub fn end_transaction(kind: Kind, session: &Session) -> Option<String> {
     match kind {
         Kind::Postgres => Some(format!(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = {pid} \
-             AND xact_start = timestamptz 'epoch' + interval '{} microseconds' \
+             AND xact_start = timestamptz 'epoch' + {} * interval '1 microsecond' \
              AND wait_event IS DISTINCT FROM 'SyncRep';",
             transaction.started
         )),

@@ -3,7 +3,6 @@
 mod activity;
 mod budget;
 mod deadline;
-mod demand;
 mod link;
 mod login;
 mod opener;
@@ -12,6 +11,7 @@ mod poller;
 mod pool_demand;
 mod queues;
 mod reads;
+mod requests;
 mod sampler;
 mod schedule;
 mod shared;
@@ -29,10 +29,10 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::demand::{LastReads, Request};
 use self::link::Link;
 pub use self::pool_demand::ServerState;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
+use self::requests::{LastReads, Request};
 pub use self::shared::Shared;
 use self::sizing::Demand;
 pub use self::state::TargetState;
@@ -110,7 +110,7 @@ impl Target {
                     activity_interval.map(|every| Box::pin(activity::run(&self, &link, every)))
                 ),
                 OptionFuture::from(self.polled.then(|| login::run(&self, &link))),
-                demand::serve(&self, &link, &mut requests),
+                requests::serve(&self, &link, &mut requests),
             )
         };
         self.stop.run_until_cancelled(duties).await;

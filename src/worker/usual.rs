@@ -1,6 +1,6 @@
 //! How long a client keeps a server when nobody queues, from a pooler's totals.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::model::PoolerFacts;
 
@@ -14,6 +14,8 @@ pub type UsualHolds = BTreeMap<String, f64>;
 
 /// `None` when nothing changes.
 pub fn update(usual: &UsualHolds, before: &PoolerFacts, now: &PoolerFacts) -> Option<UsualHolds> {
+    let queued: HashSet<_> =
+        now.pools.iter().filter(|it| it.waiting() > 0).map(|it| &it.key.database).collect();
     let mut updated = None;
     for (then, traffic) in before.traffic.iter().zip(&now.traffic).filter(|(a, b)| a.database == b.database) {
         let grown = |total: fn(&_) -> Option<u64>| total(traffic)?.checked_sub(total(then)?);
@@ -24,9 +26,7 @@ pub fn update(usual: &UsualHolds, before: &PoolerFacts, now: &PoolerFacts) -> Op
         ) else {
             continue;
         };
-        let queued =
-            || now.pools.iter().any(|pool| pool.waiting() > 0 && pool.key.database == traffic.database);
-        if waited > micros / 20 || queued() {
+        if waited > micros / 20 || queued.contains(&traffic.database) {
             continue;
         }
         let hold = (micros - waited) as f64 / 1e6 / count as f64;

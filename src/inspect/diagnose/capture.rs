@@ -123,15 +123,15 @@ impl Backlogs {
     /// A pool that works off the clients who queued during a stall is not too small.
     fn is_backlog(&mut self, key: &PoolKey, findings: &[Finding], now: Instant) -> bool {
         match findings.first() {
-            Some(first) if matches!(first.cause, Cause::PoolTooSmall | Cause::Unknown) => {
+            Some(first) if first.cause == Cause::PoolTooSmall => {
                 let since = self.0.get(key).map(|ended| (now - *ended).as_secs_f64());
                 since.is_some_and(|since| first.longest_wait_s.unwrap_or(0.0) + 1.0 >= since)
             }
-            Some(_) => {
+            Some(first) if first.cause != Cause::Unknown => {
                 self.0.insert(key.clone(), now);
                 false
             }
-            None => false,
+            _ => false,
         }
     }
 }

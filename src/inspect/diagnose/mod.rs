@@ -4,6 +4,7 @@ pub mod capture;
 pub mod command;
 mod every;
 mod pairing;
+mod reads;
 mod recorder;
 mod watch;
 

@@ -10,23 +10,21 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 
 use super::pairing;
+use super::reads::{Database, SILENCE, WINDOW, keep};
 use crate::config::TargetConfig;
 use crate::coverage::{Coverage, Link};
 use crate::diagnose::{looks_troubled, may_be_suspended, needs_database};
 use crate::fleet::Roster;
 use crate::model::{
-    Cover, DatabaseSample, Failure, PoolKey, PoolerSample, PoolerState, RecordedDatabase, Recording, Snapshot,
+    Cover, DatabaseSample, Failure, PoolKey, PoolerDatabase, PoolerSample, PoolerState, RecordedDatabase,
+    Recording, Snapshot,
 };
 use crate::worker::Target;
 
-/// The samples that a recording keeps.
-pub const WINDOW: Duration = Duration::from_secs(2);
 /// One sample falls somewhere in each such slot.
 const SLOT_MILLIS: u64 = 100;
 /// A database's read that is further than this from the pooler's gets a pooler's of its own.
 const CLOSE: Duration = Duration::from_millis(40);
-/// A database that has not answered for this long is told of as failed, and one that failed rests as long.
-const SILENCE: Duration = Duration::from_millis(1500);
 /// The pooler logs each login.
 const BETWEEN_LOGINS: Duration = Duration::from_secs(30);
 /// The oldest read that may stand in when the budget allows no new one.
@@ -37,28 +35,6 @@ enum Event {
     Pooler(Result<Arc<PoolerSample>, Failure>),
     LoginHangs(bool),
     Database(usize, Result<Arc<DatabaseSample>, Failure>),
-}
-
-pub struct Database {
-    pub target: Arc<Target>,
-    /// Its own trouble is asked about, and not only its part in a pool's.
-    pub own_sake: bool,
-    pub reads: VecDeque<Arc<DatabaseSample>>,
-    failure: Option<(Instant, Failure)>,
-    asked: Option<Instant>,
-}
-
-impl Database {
-    /// Why it has given nothing lately, unless that is the read budget.
-    pub fn failure(&self) -> Option<Failure> {
-        let silent =
-            self.asked.is_some_and(|asked| asked.elapsed() >= SILENCE) && !self.target.is_held_back();
-        self.failure.clone().map(|(_, failure)| failure).or(silent.then(|| Failure::timeout(SILENCE)))
-    }
-
-    pub fn awaits_first_read(&self) -> bool {
-        self.reads.is_empty() && self.failure.is_none()
-    }
 }
 
 pub struct Recorder<'r> {
@@ -103,8 +79,6 @@ impl<'r> Recorder<'r> {
     /// `databases` are recorded for their own sake. Others join as the pools need them.
     pub fn new(roster: &'r Roster, pooler: Option<Arc<Target>>, databases: Vec<Arc<Target>>) -> Self {
         let now = Instant::now();
-        let own =
-            |target| Database { target, own_sake: true, reads: VecDeque::new(), failure: None, asked: None };
         let mut recorder = Self {
             linked: pooler.as_ref().map(|pooler| roster.linked_to(&pooler.config.name)).unwrap_or_default(),
             links: HashMap::new(),
@@ -118,7 +92,7 @@ impl<'r> Recorder<'r> {
             snapshot: None,
             setups: VecDeque::new(),
             samples: VecDeque::new(),
-            databases: databases.into_iter().map(own).collect(),
+            databases: databases.into_iter().map(|target| Database::new(roster, target, true)).collect(),
             roster,
             pooler,
         };
@@ -251,13 +225,7 @@ impl<'r> Recorder<'r> {
             if self.databases.iter().all(|database| database.target.config.name != *name)
                 && let Some(target) = self.roster.get(name).and_then(|entry| entry.target.clone())
             {
-                self.databases.push(Database {
-                    target,
-                    own_sake: false,
-                    reads: VecDeque::new(),
-                    failure: None,
-                    asked: None,
-                });
+                self.databases.push(Database::new(self.roster, target, false));
             }
         }
         needed
@@ -291,7 +259,7 @@ impl<'r> Recorder<'r> {
                     (None, read.clone().err().map(|failure| (Instant::now(), failure)));
                 if let Ok(read) = read {
                     let at = read.observed.instant;
-                    keep(&mut database.reads, read, |read| read.observed.instant);
+                    database.add(read);
                     if self.samples.back().is_some_and(|sample| at > sample.observed.instant + CLOSE) {
                         self.ask_pooler(at);
                     }
@@ -321,7 +289,11 @@ impl<'r> Recorder<'r> {
 
     fn take_setup(&mut self, snapshot: Arc<Snapshot>) {
         let Some(facts) = snapshot.pooler() else { return };
-        if self.setups.back().is_some_and(|(_, before)| before.databases.len() != facts.databases.len()) {
+        let routes = |all: &[PoolerDatabase]| {
+            Vec::from_iter(all.iter().map(|it| (it.name.clone(), it.host.clone(), it.port)))
+        };
+        if self.setups.back().is_some_and(|(_, before)| routes(&before.databases) != routes(&facts.databases))
+        {
             self.links.clear();
         }
         self.setups.push_back((snapshot.observed.instant, Arc::new(facts.into())));
@@ -353,7 +325,7 @@ impl<'r> Recorder<'r> {
             self.databases.iter_mut().filter(|it| it.awaits_first_read() && it.target.is_held_back())
         {
             let last = database.target.last_reads().database.clone();
-            database.reads.extend(last.filter(|it| recent(it.observed.instant)));
+            last.filter(|it| recent(it.observed.instant)).into_iter().for_each(|read| database.add(read));
         }
     }
 
@@ -387,13 +359,4 @@ impl<'r> Recorder<'r> {
             samples: pairing::pair(self.began, &self.samples, &reads),
         }
     }
-}
-
-/// Adds a read that is new, and drops those that have left the window.
-fn keep<T>(reads: &mut VecDeque<Arc<T>>, read: Arc<T>, time: impl Fn(&T) -> Instant) {
-    let newest = time(&read);
-    if reads.back().is_none_or(|last| time(last) < newest) {
-        reads.push_back(read);
-    }
-    reads.retain(|read| newest.saturating_duration_since(time(read)) <= WINDOW);
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::recorder::{Recorder, WINDOW};
+use super::reads::WINDOW;
+use super::recorder::Recorder;
 use crate::config::Secret;
 use crate::diagnose::{looks_troubled, needs_database};
 use crate::model::{Failure, Gap, PoolKey, Recording};
@@ -18,7 +19,8 @@ const DROPS: Duration = Duration::from_millis(1100);
 /// A diagnosis takes 3 s at most, the rules included.
 const LIMIT: Duration = Duration::from_millis(2600);
 
-/// `subject` is the pooler, or else the only database. Its failure is the diagnosis's.
+/// `subject` is the pooler, or else the only database. Its failure is the diagnosis's, and it has
+/// its whole `timeout` for a first answer.
 pub async fn watch(
     recorder: &mut Recorder<'_>,
     subject: &Target,
@@ -42,18 +44,10 @@ pub async fn watch(
         // A command that runs once has yet to log in, which may take all of `timeout`.
         let logs_in = |it: &Target| !it.polled && matches!(it.config.password, Some(Secret::Command(_)));
         let awaited = || recorder.databases.iter().filter(|database| database.awaits_first_read());
+        let unfinished = awaited().next().is_some() || recorder.awaits_login();
         if !has_data && !subject.polled || awaited().any(|database| logs_in(&database.target)) {
             start = Instant::now();
-        } else if !has_data && start.elapsed() >= LIMIT && !subject.is_held_back() {
-            return Err(Failure::timeout(LIMIT.min(subject.config.timeout)));
-        } else if has_data
-            && start.elapsed()
-                >= if awaited().next().is_some() || recorder.awaits_login() {
-                    LIMIT
-                } else {
-                    length(recorder, wanted)
-                }
-        {
+        } else if has_data && start.elapsed() >= if unfinished { LIMIT } else { length(recorder, wanted) } {
             break;
         }
     }

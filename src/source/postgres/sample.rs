@@ -68,6 +68,7 @@ impl Postgres {
         listing: &mut Listing,
         depth: Depth,
     ) -> Result<Option<u64>, Failure> {
+        let began = Instant::now();
         let Some(rows) = read.detail(self, locks::VIEW, Section::Locks, locks::STATEMENT).await? else {
             return Ok(None);
         };
@@ -92,8 +93,10 @@ impl Postgres {
             listing.connections.zip(self.limits.usable).is_none_or(|(used, usable)| used + 1 < usable);
         self.name_tables(read, wanted.collect(), has_room).await?;
 
-        let idle: HashSet<_> =
-            listing.all().filter(|it| it.state == SessionState::Idle).map(|it| it.pid).collect();
+        // One that has been idle for less may have held the lock in a transaction, between the two reads.
+        let reading = began.elapsed().as_secs_f64();
+        let idle = listing.all().filter(|it| it.state == SessionState::Idle && it.seconds > Some(reading));
+        let idle: HashSet<_> = idle.map(|session| session.pid).collect();
         let lasting = locks
             .advisory_holders()
             .filter(|held| idle.contains(&held.0) || self.session_locks.contains(held));
