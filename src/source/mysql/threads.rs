@@ -15,6 +15,8 @@ const MOST_ROWS: usize = 20_000;
 pub const TEXT_LENGTH: usize = 4096;
 /// Of the holders of one lock, the waiter lists this many.
 const MOST_BLOCKERS: usize = 16;
+/// Seconds. In MySQL's whole seconds, 1 may stand for a millisecond.
+const LASTING_ACK_WAIT: f64 = 2.0;
 
 /// The server's own threads, replicas, and clients that haven't logged in yet.
 const NO_CLIENTS: [&str; 3] = ["system user", "event_scheduler", "unauthenticated user"];
@@ -65,8 +67,10 @@ pub async fn list(read: &mut Read<'_>, open: Option<&[i64]>, with_text: bool) ->
 pub fn parse(list: &Table) -> Threads {
     let mut threads: Threads =
         list.rows().filter_map(|row| Some((id(row, "id")?, Thread::new(row)?))).collect();
-    // A group of commits waits for the replica together, and only its leader's state says so.
-    if threads.values().any(|thread| thread.session.activity == Activity::Replication) {
+    // A group of commits waits for the replica together, and only its leader's state says so. Behind a
+    // short wait, the others are as likely to be waiting for the disk.
+    let lasts = |it: &Session| it.activity == Activity::Replication && it.seconds >= Some(LASTING_ACK_WAIT);
+    if threads.values().any(|thread| lasts(&thread.session)) {
         let committing = threads.values_mut().filter(|thread| thread.session.activity == Activity::Io);
         committing.for_each(|thread| thread.session.activity = Activity::Replication);
     }
@@ -166,6 +170,17 @@ pub fn seconds(row: Row, column: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn commits_count_as_waiting_for_a_replica_only_behind_a_wait_that_lasts() {
+        let follower = |seconds| {
+            let leader = format!("1|Query|Waiting for semi-sync ACK from replica|{seconds}");
+            let list =
+                Table::of(&["id|command|state|seconds", &leader, "2|Query|waiting for handler commit|1"]);
+            parse(&list)[&2].session.activity
+        };
+        assert_eq!([1, 2].map(follower), [Activity::Io, Activity::Replication]);
+    }
 
     #[test]
     fn only_clients_count_and_each_has_its_state() {
