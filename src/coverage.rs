@@ -105,6 +105,11 @@ impl<'a> Coverage<'a> {
     }
 }
 
+/// Equal for the targets that reach one server.
+pub fn server(target: &TargetConfig) -> impl Eq + std::hash::Hash + use<> {
+    (dialled(target), target.endpoint.address)
+}
+
 /// Whether a database target tells of the trouble in a database, or with `None`, of the whole server's.
 ///
 /// Several targets behind a pooler may reach one server. Each then speaks for its own database, so that its
@@ -113,7 +118,6 @@ pub fn speaks_for<'a>(
     target: &'a TargetConfig,
     all: impl IntoIterator<Item = &'a Arc<TargetConfig>>,
 ) -> impl Fn(Option<&str>) -> bool + 'a {
-    let server = |it: &TargetConfig| (dialled(it), it.endpoint.address);
     let shares = |it: &&Arc<TargetConfig>| {
         !target.poolers.is_empty() && !it.poolers.is_empty() && server(it) == server(target)
     };

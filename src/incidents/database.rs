@@ -8,7 +8,7 @@ use super::database_load::{Context, DatabaseLoad};
 use super::sight::Gap;
 use super::stall::{Certainty, Sighting, Stall};
 use super::symptoms::{Symptom, Symptoms, blocked};
-use super::{Tracker, unix_second};
+use super::{Surroundings, Tracker, unix_second};
 use crate::model::{Activity, Cause, DatabaseSample, Finding, Moment, Place, PoolKey};
 
 /// A calm of this length ends an incident.
@@ -33,14 +33,6 @@ struct Recent {
     symptom: Symptom,
     first_seen: Moment,
     last_seen: Moment,
-}
-
-/// What is known of a database besides its samples.
-#[derive(Debug, Default)]
-pub struct Surroundings {
-    pub cpus: Option<u64>,
-    /// The incidents of the poolers in front of it; `None` if it has no pooler.
-    pub pools: Option<Vec<PoolIncident>>,
 }
 
 /// A pool's incident, as a database behind its pooler sees it.
@@ -75,7 +67,7 @@ impl Tracker {
     pub fn observe_database(&mut self, sample: &DatabaseSample, around: &Surroundings, now: Moment) {
         let gap = self.sight.see(now, &mut self.events);
         let mut database = self.database.take().unwrap_or_default();
-        let mut symptoms = database.symptoms.find(sample, around.cpus, gap, now.instant);
+        let mut symptoms = database.symptoms.find(sample, around, gap, now.instant);
         let committing = sample.sessions.iter().filter(|it| it.activity == Activity::Replication).count();
         let context = Context {
             at: unix_second(now.wall),

@@ -19,7 +19,7 @@ mod tracker;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-pub use self::database::Surroundings;
+pub use self::database::PoolIncident;
 pub use self::event::{Absence, Event, log_end, log_finding};
 pub use self::tracker::Tracker;
 use crate::model::{Finding, Incident, Moment};
@@ -38,6 +38,15 @@ pub struct Latest {
     pub observed: Moment,
     /// The worst first; never empty.
     pub findings: Vec<Arc<Finding>>,
+}
+
+/// What is known of a database besides its samples.
+pub struct Surroundings<'a> {
+    pub cpus: Option<u64>,
+    /// The incidents of the poolers in front of it; `None` if it has no pooler.
+    pub pools: Option<Vec<PoolIncident>>,
+    /// Whether the trouble in a database, or with `None` the whole server's, is this target's to tell.
+    pub speaks_for: &'a dyn Fn(Option<&str>) -> bool,
 }
 
 fn earlier(now: Moment, seconds: f64) -> Moment {

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use tokio::time::Instant;
 
+use super::Surroundings;
 use super::sight::Gap;
 use super::stall::Certainty;
 use crate::model::{Activity, Cause, DatabaseSample, Headroom, Session};
@@ -129,7 +130,7 @@ impl Symptoms {
     pub fn find(
         &mut self,
         sample: &DatabaseSample,
-        cpus: Option<u64>,
+        around: &Surroundings,
         gap: Gap,
         now: Instant,
     ) -> Vec<Symptom> {
@@ -137,18 +138,30 @@ impl Symptoms {
             *self = Self { chance_waits: self.chance_waits, samples: self.samples, ..Self::default() };
         }
         self.samples = self.samples.saturating_add(1);
+        let locks = self.locks(sample, around, gap, now);
+        if !(around.speaks_for)(None) {
+            return Vec::from_iter(locks);
+        }
         let found = [
             self.standby(sample, gap, now),
-            self.locks(sample, gap, now),
-            self.overload(sample, cpus, now),
+            locks,
+            self.overload(sample, around.cpus, now),
             self.fullness(sample.headroom, now),
         ];
         found.into_iter().flatten().collect()
     }
 
-    fn locks(&mut self, sample: &DatabaseSample, gap: Gap, now: Instant) -> Option<Symptom> {
-        let waiters: Vec<_> = sample.sessions.iter().filter(|session| is_blocked(session)).collect();
-        let (blocked, timed) = (blocked(sample), self.locks.time(&waiters, gap));
+    fn locks(
+        &mut self,
+        sample: &DatabaseSample,
+        around: &Surroundings,
+        gap: Gap,
+        now: Instant,
+    ) -> Option<Symptom> {
+        let mut waiters: Vec<_> = sample.sessions.iter().filter(|session| is_blocked(session)).collect();
+        let unlisted = if (around.speaks_for)(None) { blocked(sample) - waiters.len() as u64 } else { 0 };
+        waiters.retain(|session| (around.speaks_for)(session.database.as_deref()));
+        let (blocked, timed) = (waiters.len() as u64 + unlisted, self.locks.time(&waiters, gap));
         let at_work = |it: &&Session| !matches!(it.activity, Activity::Idle | Activity::Unknown);
         let working = sample.sessions.iter().filter(at_work).count() as u64;
         let piled_up = blocked >= 2 * PILE_UP;

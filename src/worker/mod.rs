@@ -4,6 +4,7 @@ mod activity;
 mod budget;
 mod deadline;
 mod link;
+mod linked;
 mod login;
 mod opener;
 mod overflow;

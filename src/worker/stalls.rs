@@ -1,16 +1,13 @@
 //! Feeds a target's samples and findings to its incident tracker.
-//!
-//! A pooler's tracker may be held while a database's is taken, never the reverse.
 
-use std::sync::{Arc, MutexGuard, Weak};
+use std::sync::MutexGuard;
 
 use super::Target;
+use super::linked::pool_incidents;
 use super::trackers::{Tracked, lock};
-use crate::config::TargetConfig;
+use crate::coverage::speaks_for;
 use crate::incidents::{OpenIncident, Surroundings, Tracker};
-use crate::model::{
-    DatabaseSample, Evidence, Finding, Incident, Moment, Place, PoolKey, PoolLoad, TimelinePoint,
-};
+use crate::model::{DatabaseSample, Evidence, Finding, Moment, Place, PoolLoad, TimelinePoint};
 
 impl Target {
     pub fn stalls(&self) -> MutexGuard<'_, Tracked> {
@@ -34,11 +31,9 @@ impl Target {
     /// Takes a database's routine sample, or `None` for a failed read.
     pub(super) fn track_database(&self, sample: Option<&DatabaseSample>, now: Moment) {
         let Some(sample) = sample else { return self.track(|tracker| tracker.miss(now)) };
-        let poolers = linked(&self.stalls());
-        let incidents =
-            |pooler: &Arc<Self>| pooler.stalls().tracker.pool_incidents(|key| covers(&self.config, key), now);
-        let pools = (!poolers.is_empty()).then(|| poolers.iter().flat_map(incidents).collect());
-        let around = Surroundings { cpus: self.config.cpus, pools };
+        let same_server = self.stalls().same_server.clone().unwrap_or_default();
+        let speaks_for = &speaks_for(&self.config, same_server.iter());
+        let around = Surroundings { cpus: self.config.cpus, pools: pool_incidents(self, now), speaks_for };
         self.track(|tracker| tracker.observe_database(sample, &around, now));
         self.shared.next_generation();
     }
@@ -87,40 +82,5 @@ impl Target {
     /// A database's last five minutes, oldest first. A second with no sample has no point.
     pub fn recent_load(&self) -> Vec<TimelinePoint> {
         self.stalls().tracker.database_load().map(|load| load.points(0)).unwrap_or_default()
-    }
-}
-
-fn linked(tracked: &Tracked) -> Vec<Arc<Target>> {
-    tracked.linked.iter().filter_map(Weak::upgrade).collect()
-}
-
-fn covers(database: &TargetConfig, pool: &PoolKey) -> bool {
-    database.covers.as_ref().is_none_or(|names| names.contains(&pool.database))
-}
-
-/// Fills in what a pool's servers did in the seconds that no finding tells of, from the routine samples of
-/// the database behind it.
-pub(super) fn add_database_activities(pooler: &Tracked, incident: &Incident, timeline: &mut [TimelinePoint]) {
-    let Place::Pool(key) = &incident.place else { return };
-    let mut databases = linked(pooler);
-    databases.retain(|database| covers(&database.config, key));
-    // Two servers can have the same names in them, and a guess would be worse than nothing.
-    let Some(database) = databases.first() else { return };
-    let server = |it: &Target| (it.config.endpoint.host.clone(), it.config.endpoint.port);
-    if databases.iter().any(|other| server(other) != server(database)) {
-        return;
-    }
-    let tracked = database.stalls();
-    let state = linked(&tracked).into_iter().find(|it| it.config.name == pooler.name()).map(|it| it.state());
-    let listed = state.as_ref().and_then(|state| state.snapshot()?.pooler());
-    let entry = listed.and_then(|facts| facts.databases.iter().find(|it| it.name == key.database));
-    let name = entry.and_then(|entry| entry.backend_database.as_ref()).unwrap_or(&key.database);
-    let Some(load) = tracked.tracker.database_load() else { return };
-    for point in timeline.iter_mut().filter(|point| point.activities.is_none()) {
-        point.activities = load.of_login(point.at, name, &key.user);
-        // Other poolers and direct clients may log in alike.
-        let counted: f32 = point.activities.iter().flat_map(|it| it.values()).sum();
-        let scale = (point.busy.unwrap_or(0) as f32 / counted).min(1.0);
-        point.activities.iter_mut().flat_map(|it| it.values_mut()).for_each(|count| *count *= scale);
     }
 }

@@ -1,18 +1,23 @@
 //! Each target's incident tracker. The daemon owns them, so they outlive a worker that a reload replaces.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use super::linked::add_database_activities;
 use super::{Shared, Target};
 use crate::config::{Cadence, TargetConfig};
+use crate::coverage::server;
 use crate::history::Why;
 use crate::incidents::{Absence, Event, Tracker, log_end, log_finding};
-use crate::model::Moment;
+use crate::model::{Moment, Place};
 
 /// A tracker, and the targets that it consults.
 pub struct Tracked {
     pub tracker: Tracker,
     config: Arc<TargetConfig>,
+    pub(super) worker: Weak<Target>,
+    /// Behind a pooler, all the targets that reach this one's server, if there are several.
+    pub(super) same_server: Option<Arc<[Arc<TargetConfig>]>>,
     /// A database's poolers, or a pooler's sampled databases.
     pub(super) linked: Vec<Weak<Target>>,
 }
@@ -31,7 +36,13 @@ impl Shared {
     pub(super) fn tracker_for(&self, config: &Arc<TargetConfig>) -> Arc<Mutex<Tracked>> {
         let new = || {
             let tracker = Tracker::new(config.name.clone(), Box::new(self.history.ids(&config.name)));
-            Arc::new(Mutex::new(Tracked { tracker, config: config.clone(), linked: Vec::new() }))
+            Arc::new(Mutex::new(Tracked {
+                tracker,
+                config: config.clone(),
+                worker: Weak::new(),
+                same_server: None,
+                linked: Vec::new(),
+            }))
         };
         let shared = lock(&self.trackers.by_name).entry(config.name.clone()).or_insert_with(new).clone();
         let mut tracked = lock(&shared);
@@ -58,15 +69,24 @@ impl Shared {
                 links.entry(&pooler.config.name).or_default().push(Arc::downgrade(database));
             }
         }
-        let names: HashSet<_> = targets.iter().map(|(target, _)| &target.config.name).collect();
+        let mut servers = HashMap::<_, Vec<_>>::new();
+        for (database, _) in targets.iter().filter(|(it, _)| !it.config.poolers.is_empty()) {
+            servers.entry(server(&database.config)).or_default().push(database.config.clone());
+        }
+        let shared = servers.into_iter().filter(|(_, configs)| configs.len() > 1);
+        let servers: HashMap<_, Arc<[_]>> = shared.map(|(key, configs)| (key, configs.into())).collect();
+        let workers: HashMap<_, _> =
+            targets.iter().map(|(target, _)| (&target.config.name, *target)).collect();
         lock(&self.trackers.by_name).retain(|name, tracked| {
             let mut tracked = lock(tracked);
             tracked.linked = links.remove(name.as_str()).unwrap_or_default();
-            if !names.contains(name) {
+            tracked.same_server = servers.get(&server(&tracked.config)).cloned();
+            tracked.worker = workers.get(name).copied().map(Arc::downgrade).unwrap_or_default();
+            if !workers.contains_key(name) {
                 tracked.tracker.remove(Moment::now());
                 self.publish(&mut tracked);
             }
-            names.contains(name)
+            workers.contains_key(name)
         });
     }
 
@@ -85,7 +105,9 @@ impl Shared {
             let (history, name) = (&self.history, &tracked.config.name);
             match event {
                 Event::Changed { incident, mut timeline } => {
-                    super::stalls::add_database_activities(tracked, &incident, &mut timeline);
+                    if let Place::Pool(key) = &incident.place {
+                        add_database_activities(tracked, key, &mut timeline);
+                    }
                     history.save(incident, timeline);
                 }
                 Event::Found { id, finding } => {
@@ -104,12 +126,6 @@ impl Shared {
             }
             self.next_generation();
         }
-    }
-}
-
-impl Tracked {
-    pub(super) fn name(&self) -> &str {
-        &self.config.name
     }
 }
 

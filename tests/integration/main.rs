@@ -10,6 +10,7 @@ mod diagnose;
 mod fleet;
 mod history;
 mod http;
+mod incidents;
 mod log;
 mod mcp;
 mod metrics;

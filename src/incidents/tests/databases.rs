@@ -4,6 +4,8 @@ use super::*;
 use crate::incidents::Surroundings;
 use crate::model::{Activity, ConnectionSummary, DatabaseSample, Headroom, Session, SessionState};
 
+const ALONE: Surroundings = Surroundings { cpus: None, pools: None, speaks_for: &|_| true };
+
 fn sessions(pids: Range<i64>, activity: Activity, seconds: f64) -> Vec<Session> {
     let session = |pid| Session {
         pid,
@@ -28,7 +30,7 @@ impl Rig {
 
 /// Samples a server with two cores each second.
 fn watch(seconds: u64, mut fill: impl FnMut(u64, &mut DatabaseSample)) -> Rig {
-    let (mut rig, around) = (Rig::new(1000), Surroundings { cpus: Some(2), pools: None });
+    let (mut rig, around) = (Rig::new(1000), Surroundings { cpus: Some(2), ..ALONE });
     (0..seconds).for_each(|second| rig.database(second * 1000, &around, |sample| fill(second, sample)));
     rig
 }
@@ -92,7 +94,7 @@ fn chance_waits_open_none_in_hours_and_are_seldom_recorded() {
         let (mut rig, mut random, mut recorded) = (Rig::new(1000), fastrand::Rng::with_seed(3), 0);
         for second in 0..20_000 {
             let blocked = collisions(&mut random);
-            rig.database(second * 1000, &Surroundings { cpus: Some(2), pools: None }, |it| {
+            rig.database(second * 1000, &Surroundings { cpus: Some(2), ..ALONE }, |it| {
                 it.blocked = Some(blocked as u64);
                 if timed {
                     it.sessions = sessions(0..4, Activity::Cpu, 0.001);
@@ -114,8 +116,8 @@ fn with_only_a_count_each_stall_of_four_seconds_still_opens_one() {
 #[test]
 fn a_pile_up_shows_in_one_sample_when_samples_are_far_apart() {
     let mut rig = Rig::new(1000);
-    (0..3).for_each(|step| rig.database(step * 15_000, &Surroundings::default(), |_| {}));
-    rig.database(45_000, &Surroundings::default(), |it| it.sessions = sessions(0..50, Activity::Lock, 9.0));
+    (0..3).for_each(|step| rig.database(step * 15_000, &ALONE, |_| {}));
+    rig.database(45_000, &ALONE, |it| it.sessions = sessions(0..50, Activity::Lock, 9.0));
     assert_eq!(rig.spans(), [(36_000, None, false)]);
 }
 
@@ -146,8 +148,7 @@ fn more_running_than_the_cores_can_serve_opens_one() {
     );
     let mut unknown_cores = Rig::new(1000);
     for ms in (0..10_000).step_by(1000) {
-        unknown_cores
-            .database(ms, &Surroundings::default(), |it| it.sessions = sessions(0..48, Activity::Cpu, 0.1));
+        unknown_cores.database(ms, &ALONE, |it| it.sessions = sessions(0..48, Activity::Cpu, 0.1));
     }
     assert_eq!(unknown_cores.spans(), []);
 }
@@ -156,7 +157,7 @@ fn more_running_than_the_cores_can_serve_opens_one() {
 fn activity_adds_up_over_watched_time_alone() {
     let mut rig = Rig::new(1000);
     for ms in [0, 1000, 2000, 5000, 60_000, 61_000] {
-        rig.database(ms, &Surroundings::default(), |it| {
+        rig.database(ms, &ALONE, |it| {
             it.sessions = [sessions(0..2, Activity::Cpu, 0.0), sessions(2..9, Activity::Idle, 0.0)].concat();
         });
     }
@@ -179,7 +180,7 @@ fn behind_a_pooler(queued: Range<u64>, cause: Cause, pid: Option<i64>) -> Rig {
             Vec::from_iter(stalled.then(|| Finding { holders, ..finding(cause, "", 1) })),
         );
         let pools = Some(pooler.tracker.pool_incidents(|_| true, pooler.at(ms)));
-        database.database(ms, &Surroundings { cpus: None, pools }, |it| {
+        database.database(ms, &Surroundings { pools, ..ALONE }, |it| {
             it.sessions = waiting(5..25, second, 1..5, Activity::Lock)
         });
     }
@@ -212,11 +213,28 @@ fn a_pool_with_trouble_of_its_own_hides_nothing() {
 
 #[test]
 fn a_short_stall_behind_a_calm_pooler_opens_as_it_ends() {
-    let (mut rig, around) = (Rig::new(1000), Surroundings { cpus: None, pools: Some(Vec::new()) });
+    let (mut rig, around) = (Rig::new(1000), Surroundings { pools: Some(Vec::new()), ..ALONE });
     for second in 0..20 {
         rig.database(second * 1000, &around, |it| it.sessions = waiting(5..8, second, 1..2, Activity::Lock));
     }
     assert_eq!(rig.spans(), [(4500, Some(8000), false)]);
     let of_pool = rig.tracker.database_load().unwrap().of_login(EPOCH + 6, "shop", "app");
     assert_eq!(of_pool, Some([(Activity::Lock, 1.0)].into()));
+}
+
+#[test]
+fn of_several_targets_on_one_server_each_tells_only_of_its_own() {
+    let causes = |speaks_for: &dyn Fn(Option<&str>) -> bool| {
+        let mut rig = Rig::new(1000);
+        for second in 0..10 {
+            rig.database(second * 1000, &Surroundings { speaks_for, ..ALONE }, |it| {
+                (it.blocked, it.headroom) = (Some(4), Some(Headroom { used: 99, ceiling: 100 }));
+                it.sessions = waiting(0..10, second, 1..5, Activity::Lock);
+            });
+        }
+        Vec::from_iter(rig.tracker.causes().map(|(_, cause)| cause))
+    };
+    assert_eq!(causes(&|database| database == Some("shop")), [Cause::LockWait]);
+    assert_eq!(causes(&|database| database != Some("shop")), [Cause::ServerFull]);
+    assert_eq!(causes(&|database| database == Some("blog")), []);
 }

@@ -1,0 +1,134 @@
+//! Secrets planted in the statements of a stall reach no output.
+
+use std::fs;
+
+use super::*;
+
+/// Each planted text holds the first, and each planted number is the second.
+const SECRETS: [&str; 3] = ["hush", "86753091234", PASSWORD];
+/// A tag that may be shown. It proves that an output has the statement.
+const TAG: &str = "/*route='%2Fcheckout',token='hush-tag'*/";
+
+/// Every way out of a daemon whose targets stall, by name.
+fn live_outputs(daemon: &Daemon) -> Vec<(String, String)> {
+    let mut outputs = Vec::new();
+    for tool in daemon.rpc("tools/list", json!({}))["result"]["tools"].as_array().unwrap() {
+        let name = tool["name"].as_str().unwrap();
+        let key = if name == "health_check" { "source" } else { "connection" };
+        for arguments in [json!({}), json!({key: "db"}), json!({key: "pooler"})] {
+            let reply = daemon.rpc("tools/call", json!({"name": name, "arguments": arguments}));
+            outputs.push((format!("{name} {arguments}"), reply.to_string()));
+        }
+    }
+    outputs.extend(
+        ["/", "/metrics", "/sd", "/sizing"].map(|path| (path.into(), daemon.get(path).text().into())),
+    );
+    let config = daemon.dir.join("poolscope.yaml");
+    for words in [&["diagnose"][..], &["diagnose", "--json"], &["check"]] {
+        outputs.push(run(&[words, &["--config", config.to_str().unwrap()]].concat()));
+    }
+    outputs
+}
+
+/// What is left once the stall is over and the daemon has stopped.
+fn lasting_outputs(mut daemon: Daemon) -> Vec<(String, String)> {
+    let incident = ended(&daemon, 1);
+    let (name, id) = (incident["connection"].as_str().unwrap(), incident["id"].to_string());
+    let mut outputs = vec![("incident".to_owned(), incident.to_string())];
+    for (title, path) in
+        [("list", String::new()), ("page", format!("/{name}/{id}")), ("markdown", format!("/{name}/{id}.md"))]
+    {
+        outputs.push((title.into(), daemon.get(&format!("/incidents{path}")).text().into()));
+    }
+    let store = daemon.dir.join("store");
+    let files = || {
+        let paths = fs::read_dir(&store).unwrap().map(|entry| entry.unwrap().path());
+        String::from_iter(paths.map(|path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned()))
+    };
+    outputs.push(("files in use".into(), files()));
+    daemon.signal(Signal::TERM);
+    daemon.wait();
+    for words in [&["incidents"][..], &["incidents", "--json"], &["report", name, &id]] {
+        outputs.push(run(&[words, &["--storage.path", store.to_str().unwrap()]].concat()));
+    }
+    outputs.extend([("files".into(), files()), ("log".into(), daemon.log())]);
+    outputs
+}
+
+fn run(words: &[&str]) -> (String, String) {
+    let finished = Daemon::builder().run(words);
+    (words[0].to_owned(), finished.stdout + &finished.stderr)
+}
+
+fn start(targets: Value) -> Daemon {
+    let builder = Daemon::builder().config(json!({"targets": targets}));
+    sampled(builder.args(&["--storage.path=store", "--log.level=debug"]).start())
+}
+
+fn search(daemon: Daemon, end: impl FnOnce()) {
+    wait_for_finding(&daemon, |finding| finding["root_blockers"][0]["tags"]["route"] == "/checkout");
+    let mut outputs = live_outputs(&daemon);
+    end();
+    outputs.extend(lasting_outputs(daemon));
+    for (name, text) in &outputs {
+        for secret in SECRETS {
+            assert!(!text.to_lowercase().contains(secret), "{secret} is in {name}: {text}");
+        }
+    }
+    for name in ["diagnose {}", "diagnose", "/", "incident", "page", "markdown", "report", "files"] {
+        let (_, text) = outputs.iter().find(|output| output.0 == name).unwrap();
+        assert!(
+            text.contains("UPDATE orders SET"),
+            "{name} lacks the statement, so it proves nothing: {text}"
+        );
+    }
+}
+
+#[test]
+fn none_from_postgres_behind_a_pooler() {
+    let postgres = postgres();
+    let pgbouncer = PgBouncer::builder().setting("default_pool_size", 4).backend(&postgres).start();
+    let mut linked = database(&postgres.dsn());
+    linked["pooler"] = json!("pooler");
+    let daemon = start(json!([{"name": "pooler", "dsn": pgbouncer.dsn()}, linked]));
+    let head = postgres.session("batch");
+    head.query("BEGIN");
+    head.query(&format!(
+        "UPDATE orders SET note = 'hush-plain' /* hush /* hush */ */ WHERE id <> 86753091234 {TAG}"
+    ));
+    let blocked = [
+        r"UPDATE orders SET note = E'hush\'hush' || $x$ hush ' $x$ || U&'hush' -- hush".to_owned(),
+        "DO $$ BEGIN UPDATE orders SET note = 'hush-body'; END $$".to_owned(),
+        "UPDATE orders SET id = 1; NOTIFY news, 'hush'; ALTER USER app PASSWORD 'hush'".to_owned(),
+        // The server cuts this one within its literal.
+        format!("UPDATE orders SET note = left('{}', 4)", "hush ".repeat(400)),
+        "SELECT 'hush-queued'".to_owned(),
+    ];
+    let mut sessions = blocked.each_ref().map(|_| pgbouncer.session("shop", "web"));
+    for (count, (session, sql)) in (1..).zip(sessions.iter_mut().zip(&blocked)) {
+        session.send(sql);
+        eventually("a server", || pgbouncer.pool("shop", "sv_active") >= count.min(4));
+    }
+    search(daemon, || drop(head.query("ROLLBACK")));
+}
+
+#[test]
+fn none_from_mysql() {
+    let server = mysql();
+    server.sql("CREATE TABLE cards (number varchar(40) PRIMARY KEY)");
+    let daemon = start(json!([database(&server.dsn())]));
+    let head = server.session();
+    head.query("BEGIN");
+    // The server's lock tables show this key.
+    head.query("INSERT INTO cards VALUES ('hush-key')");
+    head.query(&format!("UPDATE orders SET note = 'hush-plain' /* hush */ WHERE id <> 86753091234 {TAG}"));
+    let blocked = [
+        r#"UPDATE orders SET note = concat("hush""hush", 'hush\'hush', _utf8mb4'hush') # hush"#.to_owned(),
+        "UPDATE orders SET note = /*!50000 'hush-versioned' */ WHERE id = 1 -- hush".to_owned(),
+        "INSERT INTO cards VALUES ('hush-key')".to_owned(),
+        format!("UPDATE orders SET note = left('{}', 4)", "hush ".repeat(4000)),
+    ];
+    let mut sessions = blocked.each_ref().map(|_| server.session());
+    sessions.iter_mut().zip(&blocked).for_each(|(session, sql)| session.send(sql));
+    search(daemon, || drop(head.query("ROLLBACK")));
+}
