@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use strum::VariantArray;
 
 use super::sight::Gap;
-use crate::model::{Activity, DatabaseSample, SessionState, TimelinePoint};
+use crate::model::{Activity, DatabaseSample, Section, SessionState, TimelinePoint};
 
 const SECONDS: i64 = 300;
 /// As far back as a pool's timeline goes.
@@ -23,6 +23,8 @@ struct Second {
     longest_wait_seconds: f64,
     busy: Option<u64>,
     counts: Counts,
+    /// The server did not list its connections.
+    unlisted: bool,
     /// By database and user. Kept only for a server behind a pooler.
     by_login: Vec<(String, String, Counts)>,
 }
@@ -36,7 +38,8 @@ impl Second {
 
 #[derive(Debug, Default)]
 pub struct DatabaseLoad {
-    totals: [f64; ACTIVITIES],
+    /// `None` until the server has listed its connections.
+    totals: Option<[f64; ACTIVITIES]>,
     seconds: VecDeque<Second>,
 }
 
@@ -50,10 +53,18 @@ pub struct Context {
     pub pooled: bool,
 }
 
+fn is_unlisted(sample: &DatabaseSample) -> bool {
+    sample.sessions.is_empty() && sample.gaps.iter().any(|gap| gap.section == Section::Activity)
+}
+
 impl DatabaseLoad {
     pub fn record(&mut self, sample: &DatabaseSample, context: &Context) {
-        for session in sample.sessions.iter().filter(|session| session.activity != Activity::Idle) {
-            self.totals[session.activity as usize] += context.gap.covered();
+        if !is_unlisted(sample) {
+            let totals = self.totals.get_or_insert_default();
+            sample
+                .sessions
+                .iter()
+                .for_each(|session| totals[session.activity as usize] += context.gap.covered());
         }
         // Samples a second apart can fall on either side of a whole second.
         let skipped = self.seconds.back().is_some_and(|last| last.at == context.at - 2);
@@ -82,6 +93,7 @@ impl DatabaseLoad {
         }
         second.by_login.extend(by_login.into_iter().map(|((a, b), counts)| (a.clone(), b.clone(), counts)));
         second.samples += 1;
+        second.unlisted |= is_unlisted(sample);
         second.busy = second.busy.max(busy);
         second.waiting = second.waiting.max(context.waiting);
         second.longest_wait_seconds = second.longest_wait_seconds.max(context.longest_wait_seconds);
@@ -89,7 +101,11 @@ impl DatabaseLoad {
 
     /// Connection time in each activity but `idle`.
     pub fn totals(&self) -> impl Iterator<Item = (Activity, f64)> {
-        Activity::VARIANTS.iter().copied().zip(self.totals).filter(|(it, _)| *it != Activity::Idle)
+        Activity::VARIANTS
+            .iter()
+            .copied()
+            .zip(self.totals.into_iter().flatten())
+            .filter(|(it, _)| *it != Activity::Idle)
     }
 
     /// The sampled seconds from `first` on.
@@ -98,8 +114,8 @@ impl DatabaseLoad {
             at: second.at,
             waiting: second.waiting,
             longest_wait_seconds: super::to_millis(second.longest_wait_seconds),
-            busy: second.busy,
-            activities: Some(second.means(&second.counts)),
+            busy: second.busy.filter(|_| !second.unlisted),
+            activities: (!second.unlisted).then(|| second.means(&second.counts)),
         };
         self.seconds.iter().filter(|second| second.at >= first).map(point).collect()
     }

@@ -131,7 +131,9 @@ impl MySql {
         sample.headroom = status.headroom();
         let with_text = self.redactor.is_some();
         let Some(mut listing) = list(&mut read, &self.access, &status, depth, with_text).await? else {
-            return Ok(DatabaseSample { gaps: read.gaps, ..sample });
+            // Any user may read this count, and it is enough to open an incident.
+            let blocked = pileup::exact_row_waits(read.link.flavor, &status);
+            return Ok(DatabaseSample { blocked, gaps: read.gaps, ..sample });
         };
         trace_rows(&mut read, &status, &mut listing, &mut self.heads).await?;
         let Listing { mut threads, blocked, .. } = listing;

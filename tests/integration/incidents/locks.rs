@@ -67,11 +67,14 @@ fn row_lock_and_alter(dsn: &str, session: impl Fn() -> Session, table_lock: &str
 }
 
 fn with_the_least_grants(dsn: &str, sessions: [Session; 2]) {
-    let daemon = watch(json!([database(dsn)]));
+    let daemon = Daemon::start(json!({"targets": [database(dsn)]}));
     stall(sessions, UPDATE, UPDATE, || drop(daemon.wait_for("poolscope_db_wait_cause", 1.0)));
     let incident = ended(&daemon, 1);
     assert_has(&incident, json!({"cause": "lock_wait", "peak_waiting": 1}));
     assert!(!incident.to_string().contains("UPDATE"), "{incident:#}");
+    let mut stalled =
+        incident["timeline"].as_array().unwrap().iter().filter(|point| point["waiting"] == 1).peekable();
+    assert!(stalled.peek().is_some() && stalled.all(|point| point["busy"] != 0), "{incident:#}");
 }
 
 #[test]

@@ -31,9 +31,9 @@ fn sampled(daemon: Daemon) -> Daemon {
     daemon
 }
 
-/// PostgreSQL with the table `orders`.
+/// PostgreSQL with the table `orders`, and the setting that `check` asks for.
 fn postgres() -> Postgres {
-    let postgres = Postgres::start();
+    let postgres = Postgres::builder().setting("track_activity_query_size", 4096).start();
     postgres.session("setup").query(&format!("{ORDERS}; {FIRST_ORDER}"));
     postgres
 }

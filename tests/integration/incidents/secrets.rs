@@ -101,7 +101,7 @@ fn none_from_postgres_behind_a_pooler() {
         "DO $$ BEGIN UPDATE orders SET note = 'hush-body'; END $$".to_owned(),
         "UPDATE orders SET id = 1; NOTIFY news, 'hush'; ALTER USER app PASSWORD 'hush'".to_owned(),
         // The server cuts this one within its literal.
-        format!("UPDATE orders SET note = left('{}', 4)", "hush ".repeat(400)),
+        format!("UPDATE orders SET note = left('{}', 4)", "hush ".repeat(1000)),
         "SELECT 'hush-queued'".to_owned(),
     ];
     let mut sessions = blocked.each_ref().map(|_| pgbouncer.session("shop", "web"));
