@@ -32,8 +32,7 @@ fn row_lock_and_alter(dsn: &str, session: impl Fn() -> Session, table_lock: &str
         wait_for_finding(&daemon, |finding| finding["root_blockers"][0].is_object());
     };
 
-    let head =
-        stall([session(), session()], UPDATE, "DELETE FROM orders WHERE id = 1 AND note = 'x'", noticed);
+    let head = stall([session(), session()], UPDATE, "DELETE FROM orders WHERE id = 1", noticed);
     let incident = ended(&daemon, 1);
     assert_has(
         &incident,
