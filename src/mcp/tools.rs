@@ -146,7 +146,7 @@ pub const TOOLS: &[Tool] = &[
             LIMIT,
         ],
         output: output::single_or_group::<incidents::tool::Incidents>,
-        listed: |roster, mode| mode == Mode::Scheduled || roster.shared.history.is_on_disk(),
+        listed: has_history,
         call: |roster, args| {
             async move {
                 let typed = args.typed();
@@ -169,19 +169,21 @@ pub const TOOLS: &[Tool] = &[
             LIMIT,
         ],
         output: output::plain::<sizing::Report>,
-        listed: |_, mode| mode == Mode::Scheduled,
+        listed: has_history,
         call: |roster, args| {
             async move {
                 let typed = args.typed();
                 let question = sizing::Question::parse(|name| typed.get(name).cloned())?;
-                let none = || Refusal::new("no target is watched", "add a pooler to the config");
-                let fleet = roster.polled().next().ok_or_else(none)?;
-                Ok(json!(sizing::read(&fleet.shared.history, Some(roster), &question).await?))
+                Ok(json!(sizing::read(&roster.shared.history, Some(roster), &question).await?))
             }
             .boxed()
         },
     },
 ];
+
+fn has_history(roster: &Roster, mode: Mode) -> bool {
+    mode == Mode::Scheduled || roster.shared.history.is_on_disk()
+}
 
 fn selection(roster: &Roster, need: Need, args: &Arguments) -> Result<Selection, Refusal> {
     select(roster, need, args.text("connection").or(args.text("source")), args.text("group"))
