@@ -187,8 +187,9 @@ pub fn main() -> ExitCode {
 }
 
 fn start(cli: Cli) -> io::Result<Result<bool, String>> {
-    // Log lines would tear the screen.
-    let quiet = matches!(cli.command, Some(Command::Top { .. })) && io::stderr().is_terminal();
+    // Log lines would tear the screen or a progress bar.
+    let quiet = matches!(cli.command, Some(Command::Top { .. } | Command::Sizing { .. }))
+        && io::stderr().is_terminal();
     let log = logging::start((!quiet).then_some(cli.log_level), cli.log_format)?;
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // The work is waiting on sockets: more threads would add wake-ups and memory, and no speed.

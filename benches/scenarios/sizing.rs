@@ -60,7 +60,7 @@ pub fn advice(scale: Scale) -> Vec<Row> {
         let mut pools = Vec::from_iter(unsure.iter().map(pool));
         pools.extend((round == 1).then(|| Pool { name: "hot".into(), arrivals: HOT_ROW, size: 5, seed: 1 }));
         let (pgbouncer, _running) = run(&postgres, &pools);
-        let [as_it_is, doubled] = ask(&pgbouncer, &postgres, scale.seconds(50, 22));
+        let [as_it_is, doubled] = ask(&pgbouncer, &postgres, scale.seconds(60, 22));
         hot_row_seen |= as_it_is.get("hot").is_some_and(|pool| pool["verdict"] == "not_size_bound");
         unsure.retain(|&n| {
             let pool = &if loads[n].3 == 1.0 { &as_it_is } else { &doubled }[&format!("load{n}")];
@@ -89,7 +89,7 @@ pub fn advice(scale: Scale) -> Vec<Row> {
         }
     }
     let (pgbouncer, _running) = run(&postgres, &pools);
-    let queued = queued_shares(&pgbouncer, scale.seconds(80, 5));
+    let queued = queued_shares(&pgbouncer, scale.seconds(80, 15));
 
     let mut rows = Vec::new();
     for (n, (name, _, first, _)) in loads.iter().enumerate() {
@@ -142,7 +142,7 @@ fn ask(pgbouncer: &PgBouncer, postgres: &Postgres, length: Duration) -> [HashMap
     let length = format!("--for={}s", length.as_secs());
     let asking = ["--scale=1", "--scale=2"].map(|scale| {
         let builder = poolscope().config(&config);
-        let mut command = builder.command(&["sizing", "--json", &length, scale]);
+        let mut command = builder.command(&["sizing", "--json", "--log.level=error", &length, scale]);
         (command.stdout(std::process::Stdio::piped()).spawn().unwrap(), builder)
     });
     asking.map(|(child, _builder)| {

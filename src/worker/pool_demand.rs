@@ -87,6 +87,10 @@ impl PoolDemand {
         server: Option<&ServerState>,
         clock: Clock,
     ) -> Option<Rollup> {
+        let is_recent = |rollup: &Rollup| clock.unix - rollup.start < LOOKBACK.as_secs() as i64;
+        if self.kept.last().is_some_and(|last| !is_recent(last)) {
+            (self.kept, self.loaded, self.suggestion) = (Vec::new(), 0.0, None);
+        }
         let meter = self.meter.as_mut()?;
         if let Some(size) = size.filter(|_| !self.sized) {
             meter.set_size(size);
@@ -101,7 +105,7 @@ impl PoolDemand {
         }
         self.unsaved = None;
         let rollup = meter.rollup(clock.seconds, clock.samples);
-        self.kept.retain(|old| clock.unix - old.start < LOOKBACK.as_secs() as i64);
+        self.kept.retain(is_recent);
         let mut period = Period::of(&[&self.kept[..], std::slice::from_ref(&rollup)].concat());
         period.total.loaded = self.loaded + rollup.loaded;
         let size = size.map(|size| size.map_or(Limit::Unlimited, Limit::At));
@@ -199,5 +203,7 @@ mod tests {
         assert!(pool.kept.len() <= 9, "{}", pool.kept.len());
         run(&mut pool, 600_000..610_000, load);
         assert_eq!(pool.suggestion.unwrap().size, 2);
+        run(&mut pool, 610_000..1_220_000, |_| (50, 0));
+        assert_eq!(pool.suggestion, None);
     }
 }

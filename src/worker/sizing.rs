@@ -119,6 +119,11 @@ impl Demand {
             .collect()
     }
 
+    /// Whether any of its pools has been in use.
+    pub fn was_seen(&self) -> bool {
+        !self.pools.is_empty()
+    }
+
     pub fn clients_peak(&self) -> Option<u64> {
         self.clients_peak.since(i64::MIN)
     }

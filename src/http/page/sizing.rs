@@ -76,7 +76,7 @@ fn sections(report: &Report, parameters: Parameters) -> Markup {
 }
 
 fn table(texts: [&str; 2], numbers: &[&str], rows: impl Iterator<Item = Markup>) -> Markup {
-    html! { div.card { table.stack.targets {
+    html! { div.card { table.stack {
         thead { tr { @for text in texts { th { (text) } } @for number in numbers { th.number { (number) } } } }
         tbody { @for row in rows { tr { (row) } } }
     } } }

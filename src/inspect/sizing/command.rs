@@ -131,7 +131,7 @@ async fn measure(
 fn poolers<'a>(roster: &'a Roster, name: Option<&str>) -> Result<Vec<&'a Target>, Refusal> {
     let named = roster.entries.iter().filter(|entry| {
         name.is_none_or(|name| {
-            entry.config.name == name || entry.config.groups.iter().any(|group| group == name)
+            entry.config.name == name || setups::groups(&entry.config).iter().any(|group| group == name)
         })
     });
     let all = named.flat_map(|entry| roster.poolers_of(&entry.config).chain([entry]));

@@ -56,8 +56,9 @@ impl Question {
 }
 
 fn time(text: &str) -> Result<SystemTime, Refusal> {
-    let ago =
-        humantime::parse_duration(text.trim()).ok().and_then(|span| SystemTime::now().checked_sub(span));
+    let ago = humantime::parse_duration(&text.trim().to_lowercase())
+        .ok()
+        .and_then(|span| SystemTime::now().checked_sub(span));
     let time = ago.or_else(|| Some(chrono::DateTime::parse_from_rfc3339(text.trim()).ok()?.into()));
     time.ok_or_else(|| Refusal::new("`since` is not a time", "give an RFC 3339 time, or a span such as 12h"))
 }

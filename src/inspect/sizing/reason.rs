@@ -16,7 +16,7 @@ pub fn reason(advice: &Advice, period: &Period, factor: f64) -> String {
     let total = &period.total;
     let finding = match (advice.bound, advice.need.zip(period.busiest.as_ref())) {
         (Some(Bound::Incidents(cause)), _) => {
-            format!("Most of the waiting came from {}, which no pool size cures", trouble(cause))
+            format!("The pool was mostly held up by {}, which no pool size cures", trouble(cause))
         }
         (Some(Bound::BusyDatabase(size)), _) => {
             format!(

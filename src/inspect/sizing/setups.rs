@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::config::{Endpoint, Host};
+use crate::config::{Endpoint, Host, TargetConfig};
 use crate::coverage::Coverage;
 use crate::fleet::{Fleet, Roster};
 use crate::model::{
@@ -34,7 +34,7 @@ pub async fn keep(fleet: &Fleet) {
         told = tell_poolers(&roster, told);
         if Instant::now() >= due {
             let start = Instant::now();
-            saved.update(fleet, &roster);
+            saved.update(fleet, &roster).await;
             due = start + start.elapsed().div_f64(SAVING_SHARE).min(SAVE_AT_LEAST_EVERY);
         }
     }
@@ -49,7 +49,7 @@ struct Saved {
 }
 
 impl Saved {
-    fn update(&mut self, fleet: &Fleet, roster: &Roster) {
+    async fn update(&mut self, fleet: &Fleet, roster: &Roster) {
         let names = Vec::from_iter(roster.polled().map(|target| &target.config.name));
         let hash = Some(self.hasher.hash_one(&names));
         if std::mem::replace(&mut self.names, hash) != hash {
@@ -57,7 +57,12 @@ impl Saved {
             self.hashes.retain(|name, _| names.contains(name));
             fleet.shared.history.keep_setups(names);
         }
-        for target in roster.polled() {
+        // In memory a setup serves only while its target is down, and an idle pooler then has nothing to report.
+        let on_disk = fleet.shared.history.health().path.is_some();
+        let useful = |it: &&Arc<Target>| on_disk || !it.config.poolers.is_empty() || it.demand().was_seen();
+        for target in roster.polled().filter(useful) {
+            // The loop that records incidents shares this task.
+            tokio::task::consume_budget().await;
             let Some(setup) = of(roster, target) else { continue };
             let hash = self.hasher.hash_one(&setup);
             if self.hashes.insert(target.config.name.clone(), hash) != Some(hash) {
@@ -115,6 +120,11 @@ pub fn of(roster: &Roster, target: &Target) -> Option<Setup> {
     }
 }
 
+/// The other names that it answers to.
+pub fn groups(config: &TargetConfig) -> Vec<String> {
+    config.groups.iter().chain(&config.listed_in).cloned().collect()
+}
+
 fn of_pooler(target: &Target, facts: &PoolerFacts) -> Option<PoolerSetup> {
     let rows: HashMap<_, _> =
         facts.tables.databases.as_ref()?.rows().map(|row| (row.text("name"), row)).collect();
@@ -145,7 +155,7 @@ fn of_pooler(target: &Target, facts: &PoolerFacts) -> Option<PoolerSetup> {
         (demand.appeared.clone(), demand.clients_peak())
     };
     Some(PoolerSetup {
-        groups: target.config.groups.clone(),
+        groups: groups(&target.config),
         databases: facts.databases.iter().map(database).collect(),
         users: users.filter(|it| it.size.is_some() || it.reserve.or(it.limit).is_some()).collect(),
         pools: facts.pools.iter().map(|pool| pool.key.clone()).collect(),
@@ -178,7 +188,7 @@ fn of_server(roster: &Roster, target: &Target) -> ServerSetup {
     }
     let total = facts.and_then(|it| it.activity.as_ref()?.total);
     ServerSetup {
-        groups: config.groups.clone(),
+        groups: groups(config),
         routes,
         database: config.pooler_database.clone(),
         usable: facts

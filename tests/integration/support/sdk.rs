@@ -43,7 +43,7 @@ impl SdkRig {
         let stdio = json!([POOLSCOPE, "mcp", "--config", self.daemon.dir.join("poolscope.yaml")]);
         for (transport, server) in [("url", json!(url)), ("command", stdio)] {
             let mut calls = calls();
-            calls.retain(|(tool, ..)| transport == "url" || *tool != "incidents");
+            calls.retain(|(tool, ..)| transport == "url" || !["incidents", "poolSizing"].contains(tool));
             let requests = calls.iter().map(|(tool, arguments, _)| json!([tool, arguments]));
             let plan = json!({transport: server, "mode": mode, "calls": Value::from_iter(requests)});
             let mut run = command(&client[0]);
@@ -79,6 +79,7 @@ fn calls() -> Vec<Call> {
         ("health_check", json!({"group": "all"}), Ok(json!({"axis": "group"}))),
         ("diagnose", pooler(), Ok(json!({"findings": [{"waiting_clients": 5}]}))),
         ("incidents", pooler(), Ok(json!({"incidents": [{"database": "shop", "ended_at": null}]}))),
+        ("poolSizing", db(), Ok(json!({"pools": [{"database": "shop", "pool_size": 2}]}))),
         ("health_check", json!({"source": "file"}), Err(&["UNSUPPORTED"])),
         ("poolerStatus", json!({"connection": "dead"}), Err(&["refused", "hint"])),
         ("poolerStatus", json!({"connection": "poler"}), Err(&["poler", "pooler"])),
