@@ -18,11 +18,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use report::{Report, Row};
 use rig::Scale;
-use scenarios::{accuracy, calm, clients, cost, failing, fleet, sampler, scrapes, sizing, soak, storm};
+use scenarios::{
+    accuracy, calm, clients, cost, failing, fleet, history, sampler, scrapes, sizing, soak, storm,
+};
 
 type Scenario = (&'static str, fn(Scale) -> Vec<Row>);
 
-const BENCHMARKS: [Scenario; 16] = [
+const BENCHMARKS: [Scenario; 17] = [
     ("first", scrapes::first),
     ("repeated", scrapes::repeated),
     ("throughput", scrapes::throughput),
@@ -37,6 +39,7 @@ const BENCHMARKS: [Scenario; 16] = [
     ("overhead", sampler::overhead),
     ("storm", storm::run),
     ("calm", calm::pgbench),
+    ("history", history::run),
     ("accuracy", accuracy::run),
     ("sizing", sizing::advice),
 ];

@@ -6,6 +6,7 @@ pub mod clients;
 pub mod cost;
 pub mod failing;
 pub mod fleet;
+pub mod history;
 pub mod sampler;
 pub mod scrapes;
 pub mod sizing;

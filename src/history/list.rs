@@ -7,6 +7,7 @@ use std::time::SystemTime;
 use rusqlite::{Connection, Row, named_params, params};
 
 use super::queue::merge;
+use super::schema::GRAVITY;
 use super::unwatched::{self, Unwatched};
 use super::{History, dropped, lock, millis, time};
 use crate::model::{Cause, Finding, Incident, KeptFinding, Place, PoolKey};
@@ -16,7 +17,7 @@ pub enum Order {
     #[default]
     Newest,
     Oldest,
-    /// By the sum of all clients' waits.
+    /// By [`Incident::gravity`].
     Worst,
 }
 
@@ -116,7 +117,7 @@ impl Filter {
         incidents.sort_by(|a, b| match self.order {
             Order::Newest => age(b).cmp(&age(a)),
             Order::Oldest => age(a).cmp(&age(b)),
-            Order::Worst => b.waited_seconds.total_cmp(&a.waited_seconds).then(age(b).cmp(&age(a))),
+            Order::Worst => b.gravity().total_cmp(&a.gravity()).then(age(b).cmp(&age(a))),
         });
         let truncated = incidents.len() > self.limit;
         incidents.truncate(self.limit);
@@ -175,11 +176,12 @@ fn list(
 ) -> rusqlite::Result<Listing> {
     let json = |names: &[String]| serde_json::Value::from(names).to_string();
     let (connections, (since, until)) = (filter.connections.as_deref().map(json), filter.period());
+    let worst = format!("{GRAVITY} DESC, started DESC");
     // Rows lie in about the order of their starts. So both ways read the table once at most, and in order.
     let (access, order) = match filter.order {
         Order::Newest => ("INDEXED BY incidents_by_start", "started DESC"),
         Order::Oldest => ("INDEXED BY incidents_by_start", "started"),
-        Order::Worst => ("NOT INDEXED", "waited_s DESC, started DESC"),
+        Order::Worst => ("NOT INDEXED", worst.as_str()),
     };
     let mut select = db.prepare(&format!(
         "SELECT {COLUMNS} FROM incidents {access}

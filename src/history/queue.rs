@@ -99,7 +99,7 @@ impl Queue {
     /// and last the timelines and older findings of the others.
     fn cut(&mut self) {
         let mut keys: Vec<_> =
-            self.incidents.values().map(|it| (it.incident.waited_seconds, key(&it.incident))).collect();
+            self.incidents.values().map(|it| (it.incident.gravity(), key(&it.incident))).collect();
         keys.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (pass, (_, key)) in (0..3).flat_map(|pass| keys.iter().map(move |key| (pass, key))) {
             if self.bytes <= MAX_BYTES / 4 * 3 {

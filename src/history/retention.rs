@@ -5,6 +5,7 @@ use std::time::Duration;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::dropped::{self, Gone};
+use super::schema::GRAVITY;
 use super::{demand, unwatched};
 
 const IN_MEMORY_BYTES: u64 = 64 << 20;
@@ -91,9 +92,9 @@ pub fn make_room(db: &Connection, limits: Limits) -> rusqlite::Result<bool> {
     let batch = Limits { size: limits.size.max(bytes(db)?.0), ..limits }.batch_bytes();
     if over()? {
         dropped::thin(db, limits.notes())?;
-        let trivial = "SELECT key FROM incidents WHERE ended IS NOT NULL ORDER BY waited_s LIMIT 1";
+        let trivial = format!("SELECT key FROM incidents WHERE ended IS NOT NULL ORDER BY {GRAVITY} LIMIT 1");
         for _ in 0..batch / INCIDENT_LOG_BYTES {
-            match first(db, trivial, [])? {
+            match first(db, &trivial, [])? {
                 _ if !over()? => break,
                 Some(key) => dropped::delete(db, key, Gone::NoRoom)?,
                 None => return shorten_open(db, batch),

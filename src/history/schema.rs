@@ -10,6 +10,9 @@ use super::fault::Fault;
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 
+/// `Incident::gravity`, as its index has it.
+pub const GRAVITY: &str = "max(waited_s, (last_seen - started) / 1000.0)";
+
 fn version(db: &Connection) -> rusqlite::Result<u32> {
     db.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0)).map(|version| version as u32)
 }

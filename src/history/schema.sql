@@ -37,7 +37,7 @@ CREATE TABLE incidents (
     UNIQUE (connection, id)
 ) STRICT;
 CREATE INDEX incidents_by_start ON incidents (started);
-CREATE INDEX incidents_by_gravity ON incidents (waited_s) WHERE ended IS NOT NULL;
+CREATE INDEX incidents_by_gravity ON incidents (max(waited_s, (last_seen - started) / 1000.0)) WHERE ended IS NOT NULL;
 CREATE INDEX incidents_open ON incidents (key) WHERE ended IS NULL;
 
 CREATE TABLE findings (

@@ -55,10 +55,12 @@ async fn a_flood_of_trivial_incidents_keeps_the_limit_and_spares_a_grave_one() {
     let folder = tempfile::tempdir().unwrap();
     for history in [History::in_memory(SMALL), History::open(folder.path(), SMALL).await.unwrap()] {
         history.save(ended(1, 600.0), points(0..70));
-        (2..=700).for_each(|id| history.save(ended(id, 1.0), points(0..70)));
+        let refusals = Incident { started: SystemTime::now() - Duration::from_secs(300), ..ended(2, 0.0) };
+        history.save(refusals, Vec::new());
+        (3..=700).for_each(|id| history.save(ended(id, 1.0), points(0..70)));
         assert!(written(&history).await <= SMALL.size);
         let listing = history.list(&Filter { order: Order::Worst, limit: 1000, ..Filter::default() }).await;
-        assert_eq!(listing.incidents[0].id, 1);
+        assert_eq!([listing.incidents[0].id, listing.incidents[1].id], [1, 2]);
         assert!(listing.dropped > 500 && listing.incidents.len() > 20, "{}", listing.dropped);
         assert_eq!(listing.dropped + listing.incidents.len() as u64, 700);
         assert_eq!(history.one("pooler", 1).await.unwrap().unwrap().timeline, points(0..70));

@@ -38,6 +38,11 @@ impl Incident {
         self.ended.unwrap_or(self.last_seen).duration_since(self.started).unwrap_or_default().as_secs_f64()
     }
 
+    /// The sum of all waits, or its length where that is more: clients that are refused don't wait.
+    pub fn gravity(&self) -> f64 {
+        self.waited_seconds.max(self.last_seen.duration_since(self.started).unwrap_or_default().as_secs_f64())
+    }
+
     /// Of the findings with its cause, the one that the most clients waited for.
     pub fn worst(&self) -> Option<&KeptFinding> {
         self.findings.iter().min_by_key(|kept| kept.rank(self.cause))

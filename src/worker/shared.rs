@@ -26,7 +26,15 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(history: History) -> Self {
-        Self { history, ..Self::default() }
+        Self {
+            history,
+            descriptors: Default::default(),
+            sources: Default::default(),
+            cron: Default::default(),
+            capture_wanted: Default::default(),
+            trackers: Default::default(),
+            generation: Default::default(),
+        }
     }
 
     /// Grows whenever anything changes that a scrape shows.

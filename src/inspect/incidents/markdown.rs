@@ -45,6 +45,8 @@ pub fn prose(text: &str) -> String {
 fn word(word: &str) -> String {
     let rest = word.trim_start_matches(['(', '"']);
     let core = rest.trim_end_matches(['.', ',', ';', ':', ')', '"']);
+    let open = core.matches('(').count() > core.matches(')').count() && rest[core.len()..].starts_with(')');
+    let core = &rest[..core.len() + usize::from(open)];
     let dotted_name = core.contains('.') && core.contains(char::is_alphabetic);
     if !dotted_name && core.chars().all(|c| c.is_alphanumeric() || "-.,'’%/×…?()".contains(c)) {
         return word.to_owned();
@@ -75,7 +77,7 @@ mod tests {
         assert_eq!(sql("SELECT ```\n```"), "````sql\nSELECT ```\n```\n````");
         assert_eq!(
             prose("It is pid 7 (<img src=x> at 10.0.0.5), by @all, [a](b) or www.a.org. Raise `pool size`."),
-            "It is pid 7 (`<img` `src=x>` at 10.0.0.5), by `@all`, `[a](b`) or `www.a.org`. Raise `pool size`."
+            "It is pid 7 (`<img` `src=x>` at 10.0.0.5), by `@all`, `[a](b)` or `www.a.org`. Raise `pool size`."
         );
         assert_eq!(prose("*a*`b` and `c`"), "`*a*` `b` and `c`");
         assert_eq!(prose("1. a `b"), "&#8203;1. a `` `b ``");

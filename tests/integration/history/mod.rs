@@ -60,7 +60,13 @@ fn diagnosed_and_open(incident: &Value) -> bool {
 
 #[track_caller]
 fn open_incident(daemon: &Daemon) -> Value {
-    when("an open incident with a cause", || daemon.call("incidents", json!({})), diagnosed_and_open)
+    // With nothing to list, a store that can't be read is an error.
+    let answer = || {
+        daemon
+            .try_call("incidents", json!({}))
+            .unwrap_or_else(|error| json!({"incidents": [], "error": error}))
+    };
+    when("an open incident with a cause", answer, diagnosed_and_open)
 }
 
 /// A stopped daemon's folder, with one incident of `pooler`.

@@ -11,9 +11,10 @@ fn the_gravest_stay_within_the_size_limit_and_the_rest_are_counted() {
     assert!(folder_bytes(&folder) > 1 << 20);
     let daemon = idle(&folder).args(&["--storage.retention.size=1MiB"]).start();
     let ask = || daemon.call("incidents", json!({"connection": "copy0", "limit": 1000, "detail": "summary"}));
-    // The size is first measured when the work is done.
-    let size = eventually("the store to shrink", || daemon.scrape().get("poolscope_storage_bytes"));
-    assert!(size <= 1_048_576.0 && folder_bytes(&folder) <= 1 << 20, "{size}");
+    daemon.scrape_when("the store to shrink", |scrape| {
+        scrape.get("poolscope_storage_bytes").is_some_and(|bytes| bytes <= 1_048_576.0)
+    });
+    assert!(folder_bytes(&folder) <= 1 << 20);
 
     let answer = ask();
     let waited =

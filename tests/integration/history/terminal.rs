@@ -7,8 +7,8 @@ fn the_table_and_the_report_give_the_facts_and_names_stay_text() {
     const NAME: &str = "<b>[x](y)|@all";
     const DATABASE: &str = "a`\u{1b}[2Jb";
     let (postgres, folder) = (Postgres::start(), Dir::create());
-    let line = format!("\"{DATABASE}\" = host=127.0.0.1 port={} dbname=shop pool_size=1", postgres.port);
-    let pgbouncer = PgBouncer::builder().database_line(line).start();
+    let line = format!("* = host=127.0.0.1 port={} dbname=shop", postgres.port);
+    let pgbouncer = PgBouncer::builder().setting("default_pool_size", 1).database_line(line).start();
     let daemon = watching(&pgbouncer, &folder).start();
     let holder = pgbouncer.hold(DATABASE, NAME);
     let pid = holder.pid();
@@ -37,10 +37,9 @@ fn the_table_and_the_report_give_the_facts_and_names_stay_text() {
         &url,
     ];
     assert_mentions(&report, &facts);
-    assert_eq!(
-        report.matches("<b>").count(),
-        report.matches("`<b>").count() + report.matches(&culprit).count()
-    );
+    let paired = report.replace("a`\\u", "");
+    let outside_code = String::from_iter(paired.lines().flat_map(|line| line.split('`').step_by(2)));
+    assert!(!outside_code.contains("<b>") && !outside_code.contains("@all"), "{report}");
     for output in [table, report, run(&["incidents", "--json"]).stdout] {
         assert!(output.chars().all(|c| c == '\n' || !c.is_control()), "{output:?}");
     }
