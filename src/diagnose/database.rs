@@ -180,8 +180,8 @@ impl<'i, 'a> Rules<'_, 'i, 'a> {
                 && it.seconds >= Some(LONG_IDLE)
                 && !blamed.contains(&it.pid)
         });
-        let to_end = idle.first().filter(|_| idle.len() == 1).map(|only| Box::new(Session::clone(only)));
-        let why = Why::IdleInTransaction(Blame { lasting: true, to_end, ..Blame::default() });
+        // None is offered for ending: it blocks nobody, and may be meant to stay, as a dump's is.
+        let why = Why::IdleInTransaction(Blame { lasting: true, ..Blame::default() });
         (!idle.is_empty()).then(|| Verdict { more_connections: Unknown, ..self.about(&idle, why) })
     }
 

@@ -66,9 +66,13 @@ fn blamed_uses(holds: &Holds, size: u64) -> Vec<Use> {
     let (explained, (first, largest)) = (shares.iter().map(|(_, share)| share).sum::<f64>(), shares[0]);
     let decides = explained >= MOST || (first == Use::Lock && largest >= MUCH_LOCKING);
     if decides && largest >= holds.share(|it| it.used_for == Use::Hidden) {
+        // In a sample or two, chance can give any passing work a quarter.
+        let is_sure = |used_for: Use| {
+            used_for == first || holds.samples.len() >= ENOUGH.1 || holds.of(used_for).any(Hold::is_lasting)
+        };
         return shares
             .iter()
-            .filter(|(_, share)| *share >= largest.min(MOST / 2.0))
+            .filter(|(used_for, share)| *share >= largest.min(MOST / 2.0) && is_sure(*used_for))
             .map(|(it, _)| *it)
             .collect();
     }

@@ -117,6 +117,16 @@ impl<'i, 'a> Holds<'i, 'a> {
         if samples.iter().any(joined) {
             samples.retain(joined);
         }
+        // A large pooler's clients are listed for only some samples. Without the database, the rest say nothing.
+        let tells = |sample: &&SampleIndex| {
+            sample.servers(key).iter().any(|server| {
+                server.client.as_ref().is_some_and(|client| client.statement_seconds.is_some())
+                    || sample.session(server).is_some_and(|(_, it)| it.activity != Activity::Unknown)
+            })
+        };
+        if samples.iter().any(tells) {
+            samples.retain(tells);
+        }
         let (mut transactions, mut clients) = (Runs::default(), Runs::default());
         let (mut all, mut client_runs) = (Vec::new(), Vec::new());
         for (number, &sample) in samples.iter().enumerate() {
@@ -146,11 +156,11 @@ impl<'i, 'a> Holds<'i, 'a> {
         let mean_hold = holds.mean_hold();
         let usual = index.recording.usual_hold_seconds.get(&key.database);
         let slowed = mean_hold.zip(usual).is_some_and(|(now, usual)| now >= LONG_FOR_POOL.1 * usual);
+        let are_long = mean_hold.map_or_else(|| holds.queue_stands_still(), |mean| mean >= LONG_IDLE);
         for (hold, kept) in holds.all.iter_mut().zip(client_runs) {
             let (run, kept) = (&transactions.runs[hold.turn], &clients.runs[kept]);
             // In a small pool, a client often has the same server at two samples by chance.
-            let proven =
-                kept.samples >= 4 || (kept.samples >= 2 && mean_hold.is_some_and(|it| it >= LONG_IDLE));
+            let proven = kept.samples >= 4 || (kept.samples >= 2 && are_long);
             let kept_for = proven.then_some(kept.last - kept.first + 2.0 * HALF_GAP);
             hold.seconds = match run.age {
                 // A sample falls anywhere in a hold, so one that is seen once is on average half over.
@@ -212,6 +222,14 @@ impl<'i, 'a> Holds<'i, 'a> {
         };
         let ends = [self.samples.first()?, self.samples.last()?];
         Some(mean(ends.map(|sample| busy(sample))) * (to - from) / ended as f64)
+    }
+
+    /// Whether the longest wait grew as fast as time passed, so that the first waiter was not served.
+    fn queue_stands_still(&self) -> bool {
+        let wait =
+            |sample: Option<&&SampleIndex>| Some(sample?.pooler?.queue(self.key)?.longest_wait_seconds);
+        let waits = wait(self.samples.first()).zip(wait(self.samples.last()));
+        waits.is_some_and(|(first, last)| last - first >= (0.9 * self.seconds()).max(HALF_GAP))
     }
 
     pub fn share(&self, test: impl Fn(&Hold) -> bool) -> f64 {
@@ -310,13 +328,13 @@ fn used_for(hold: &mut Hold, kept_for: Option<f64>, slowed: bool) -> Use {
         }
         Activity::Client if long(LONG_IDLE) => Use::SlowClient,
         Activity::IdleInTransaction if long(LONG_IDLE) => Use::IdleInTransaction,
-        Activity::Unknown if session_mode && in_statement != Some(true) && long(LONG_STATEMENT) => {
+        Activity::Unknown if session_mode && in_statement == Some(false) && long(LONG_STATEMENT) => {
             Use::Session
         }
         Activity::Unknown
             if session_mode
                 && kept_for.is_some()
-                && client.and_then(|it| it.statement_seconds) < Some(LONG_STATEMENT) =>
+                && client.and_then(|it| it.statement_seconds).is_some_and(|age| age < LONG_STATEMENT) =>
         {
             Use::Session
         }

@@ -12,6 +12,9 @@ use crate::model::{
 /// The pooler's age of a connection and the database's differ by no more than this many seconds.
 const SAME_AGE: f64 = 4.0;
 
+/// Between two reads that are more seconds apart than this, even an old transaction may well end.
+const CLOSE: f64 = 0.5;
+
 pub struct Index<'a> {
     pub(super) recording: &'a Recording,
     pub(super) samples: Vec<SampleIndex<'a>>,
@@ -190,9 +193,12 @@ impl<'a> SampleIndex<'a> {
         holder.addr = None;
         let Some(client) = &server.client else { return holder };
         let name = client.application_name.clone().or(on_server.clone()).filter(|name| !name.is_empty());
-        let younger_than_lag =
-            found.is_some_and(|(view, it)| it.transaction_seconds.is_some_and(|age| age < view.lag));
-        if !younger_than_lag || name == on_server {
+        let may_be_anothers = found.is_some_and(|(view, it)| {
+            // The pooler's own times tell whether this client already had the server at the database's read.
+            let was_there = client.silent.is_some_and(|silent| silent.at_least() >= view.lag);
+            it.transaction_seconds.is_some_and(|age| age < view.lag || view.lag > CLOSE && !was_there)
+        });
+        if !may_be_anothers || name == on_server {
             holder.user = Some(client.user.clone());
             (holder.application_name, holder.addr, holder.port) = (name, client.addr.clone(), client.port);
         }

@@ -7,7 +7,8 @@ use super::lock_graph::Walk;
 use super::shares::client;
 use super::{Head, LASTING, LockWaits, WORTH_ENDING, most_frequent};
 use crate::model::{
-    Activity, ConnectionSummary, Lock, LockKind, PoolMode, Section, Session, SessionState, TransactionId,
+    Activity, ConnectionSummary, Lock, LockKind, PoolMode, ROLLING_BACK, Section, Session, SessionState,
+    TransactionId,
 };
 
 /// One sample's part of the waits that a verdict is about.
@@ -176,7 +177,9 @@ fn judge(samples: &[Blocked], walks: &[Walk], head: (i64, Option<&Session>)) -> 
     let turns: HashSet<_> = earlier.iter().map(|head| turn(head)).collect();
     let was_brief = |(_, before): &&(i64, Option<&Session>)| {
         before.is_none_or(|it| {
-            it.application_name == session.application_name && it.seconds < Some(WORTH_ENDING)
+            // A running statement's age includes its own wait for the lock.
+            let running = it.state == SessionState::Active;
+            it.application_name == session.application_name && (running || it.seconds < Some(WORTH_ENDING))
         })
     };
     if held < LASTING && (turns.len() >= 2 || earlier.first().is_some_and(was_brief)) {
@@ -190,8 +193,9 @@ fn judge(samples: &[Blocked], walks: &[Walk], head: (i64, Option<&Session>)) -> 
     let others = view.graph.behind(walk.heads.iter().map(|(pid, _)| *pid).filter(|pid| *pid != head.0));
     let behind = view.graph.behind([head.0]);
     let frees_most = 2 * behind.difference(&others).count() > behind.len();
-    // Ending a commit that waits for a standby would publish its rows.
-    let safe = session.activity != Activity::Replication;
+    // Ending a commit that waits for a standby would publish its rows, and a rollback can't be hurried.
+    let safe =
+        session.activity != Activity::Replication && session.wait_event.as_deref() != Some(ROLLING_BACK);
     Head::Transaction {
         to_end: (has_waited && lasted && frees_most && safe).then(|| Box::new(session.clone())),
     }

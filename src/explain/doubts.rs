@@ -20,7 +20,7 @@ pub(super) fn what_would_decide(missing: &Missing) -> String {
         Missing::Hidden(name, gap) => format!("On {}, {}.", clip(name), gap.note()),
         Missing::NoMatch(name) => format!(
             "The pool's servers were not found on {}. If this lasts, the pool leads to another server, which needs a \
-             target too, or another pooler is in between.",
+             target with `tools: [diagnose]` too, or another pooler is in between.",
             clip(name)
         ),
     }

@@ -18,7 +18,8 @@ fn blame(verdict: &Verdict, blame: &Blame, what: &str) -> Text {
     if let Some((application, share)) = &blame.application {
         summary += &format!(" Those of {} take {}.", client(application), percent(*share));
     }
-    if let Some(first) = verdict.holders.first().filter(|_| blame.lasting) {
+    // An incident is first logged before its holders are known to last.
+    if let Some(first) = verdict.holders.first().filter(|_| blame.hold_seconds >= Some(0.5)) {
         summary += &format!(" The longest is {}.", who_and_what(first));
     }
     let (advice, command) = ending(verdict, blame.to_end.as_deref());
@@ -48,7 +49,6 @@ fn if_there_is_room(pressure: &Shortage) -> String {
 pub(super) fn idle_in_transaction(verdict: &Verdict, found: &Blame) -> Text {
     if !verdict.of_pool {
         let first = verdict.holders.first();
-        let (end, command) = ending(verdict, found.to_end.as_deref());
         let longest =
             first.map_or(String::new(), |first| format!(" The longest is {}.", who_and_what(first)));
         return Text {
@@ -56,11 +56,10 @@ pub(super) fn idle_in_transaction(verdict: &Verdict, found: &Blame) -> Text {
                 "Open transactions sit idle on {}.{longest}",
                 count(verdict.holders.len(), "connection")
             ),
-            advice: format!(
-                "An open transaction keeps its locks, and holds back the clean-up of old rows. Have that application \
-                 commit or roll back.{end}"
-            ),
-            command,
+            advice: "An open transaction keeps its locks, and holds back the clean-up of old rows. Have that application \
+                 commit or roll back."
+                .to_owned(),
+            command: None,
             culprit: first.and_then(|first| first.pid).map(|pid| pid.to_string()),
         };
     }

@@ -3,7 +3,7 @@
 use super::words::{client, clip, count, lock_name, percent, who, who_and_what};
 use super::{Text, ending, engine};
 use crate::diagnose::{Head, LockWaits, Verdict};
-use crate::model::{Activity, ConnectionSummary, Kind, LockKind, MoreConnections};
+use crate::model::{Activity, ConnectionSummary, Kind, LockKind, MoreConnections, ROLLING_BACK};
 
 pub(super) fn lock_waits(verdict: &Verdict, found: &LockWaits) -> Text {
     let what = found.lock.as_ref().map_or("locks".to_owned(), lock_name);
@@ -57,6 +57,9 @@ fn head(verdict: &Verdict, found: &LockWaits) -> Text {
         Head::Transaction { to_end } => {
             let (end, command) = ending(verdict, to_end.as_deref());
             let step = match first.activity {
+                _ if first.wait_event.as_deref() == Some(ROLLING_BACK) => {
+                    "The head is rolling back. Wait for that: neither KILL nor a restart makes it quicker."
+                }
                 Activity::Replication => {
                     "The head's commit waits for a standby: mend that, and don't end the head."
                 }

@@ -8,6 +8,9 @@ use strum::IntoStaticStr;
 
 use super::{Activity, Gap, Moment, Statement};
 
+/// The `wait_event` of a connection that is undoing its transaction.
+pub const ROLLING_BACK: &str = "ROLLING BACK";
+
 /// How much a sample of a database lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {

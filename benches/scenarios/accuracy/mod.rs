@@ -20,6 +20,9 @@ const SETTLE: Duration = Duration::from_secs(1);
 const MEASURE: Duration = Duration::from_millis(2500);
 
 struct Run {
+    job: (Load, u64),
+    /// The findings were as expected, and the measured throughput was not.
+    only_flow_differs: bool,
     grade: Grade,
     /// The load allows `unknown`, and got it.
     rightly_unknown: bool,
@@ -41,13 +44,16 @@ pub fn run(scale: Scale) -> Vec<Row> {
     let seeds = std::env::var("POOLSCOPE_SEEDS").unwrap_or(scale.pick("1,2,3", "1").into());
     let seeds = Vec::from_iter(seeds.split(',').map(|seed| seed.parse().expect("numbers as seeds")));
     let jobs = seeds.iter().flat_map(|seed| loads.iter().map(|load| (*load, *seed)));
-    let (alone, together): (Vec<_>, Vec<_>) = jobs.partition(|(load, _)| load.needs_cores);
+    let (mut alone, together): (Vec<_>, Vec<_>) = jobs.partition(|(load, _)| load.needs_cores);
     let planned = alone.len() + together.len();
     let (mut runs, incident_rows) = std::thread::scope(|scope| {
         let rows = scope.spawn(|| if words.is_none() { incidents::rows(scale, &seeds) } else { Vec::new() });
         // A panic has printed its cause, and counts as a run that broke off.
         (run_all(together, scale.pick(SIDE_BY_SIDE, 4)), rows.join())
     });
+    // Loads that run side by side can move each other's throughput by more than a quarter.
+    let disturbed = Vec::from_iter(runs.extract_if(.., |run| run.only_flow_differs).map(|run| run.job));
+    alone.extend(&disturbed);
     runs.extend(run_all(alone, 1));
 
     let count = |holds: &dyn Fn(&Run) -> bool| runs.iter().filter(|run| holds(run)).count() as f64;
@@ -66,6 +72,7 @@ pub fn run(scale: Scale) -> Vec<Row> {
         row("unknown, or with a part missing", &|run| run.grade == Grade::Unknown),
         row("wrong", &|run| run.grade == Grade::Wrong).at_most(0.0),
         Row::new("runs that broke off", broken as f64, Unit::Count).at_most(0.0),
+        Row::new("runs repeated alone, for their throughput", disturbed.len() as f64, Unit::Count),
         followed("`more_connections` that a tripled pool disproved", |run| run.advice_held),
         followed("expectations that a tripled pool disproved", |run| run.label_held),
         followed("commands that left the queue", |run| run.drained),
@@ -114,6 +121,7 @@ fn run_one(load: Load, seed: u64) -> Run {
         _ => None,
     };
     let label_held = held(expected.more_connections);
+    let only_flow_differs = label_held == Some(false) && misses.grade() == Grade::Right;
     let advice_held = main["more_connections"].as_str().and_then(held);
     if advice_held == Some(false) {
         misses.add(Grade::Wrong, "a tripled pool disproved more_connections".into());
@@ -134,7 +142,16 @@ fn run_one(load: Load, seed: u64) -> Run {
         flows.join(", then ")
     );
     let rightly_unknown = grade == Grade::Right && main["cause"] == "unknown";
-    Run { grade, rightly_unknown, seconds, label_held, advice_held, drained }
+    Run {
+        job: (load, seed),
+        only_flow_differs,
+        grade,
+        rightly_unknown,
+        seconds,
+        label_held,
+        advice_held,
+        drained,
+    }
 }
 
 fn triple(rig: &Rig) -> Flow {

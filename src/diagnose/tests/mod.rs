@@ -1,6 +1,8 @@
 //! The rules, on evidence that real servers give seldom or only in some versions. They are tested on verdicts,
 //! never on wording.
 
+mod recorded;
+
 use std::sync::Arc;
 
 use super::*;
@@ -214,4 +216,41 @@ fn a_pile_up_comes_before_the_limit_that_it_reaches_and_is_spared_under_a_pause(
     world.setup.all_paused = Some(true);
     let Why::Lock(found) = judge(&world.recording()).remove(1).why else { panic!() };
     assert_eq!(found.head, Head::Transaction { to_end: None });
+}
+
+#[test]
+fn a_head_that_rolls_back_is_not_offered_for_ending() {
+    let head = Session { wait_event: Some(ROLLING_BACK.into()), ..idle_head(7) };
+    assert_eq!(locks([blocked(&[7]), vec![head]].concat()).head, Head::Transaction { to_end: None });
+}
+
+#[test]
+fn a_pooler_alone_is_judged_by_the_samples_that_listed_its_clients() {
+    for (mode, statement_seconds, cause) in
+        [(PoolMode::Transaction, 0.0, Cause::IdleInTransaction), (PoolMode::Session, 9.0, Cause::Unknown)]
+    {
+        let mut world = World::new(Vec::new());
+        world.sessions.clear();
+        world.setup.pools[0].mode = Some(mode);
+        let mut with = |seconds| {
+            for server in &mut world.servers {
+                server.silent = Some(RoughAge(9));
+                server.client.as_mut().unwrap().statement_seconds = seconds;
+            }
+            world.recording()
+        };
+        let (listed, mut recording) = (with(Some(statement_seconds)), with(None));
+        recording.samples[10] = listed.samples[10].clone();
+        assert_eq!(judge(&recording)[0].why.cause(), cause);
+    }
+}
+
+#[test]
+fn a_later_client_does_not_get_a_transaction_that_was_read_long_before() {
+    let mut world = World::new(vec![idle_head(1), session(2, Activity::Lock, 5.0, Some(&[1]))]);
+    world.servers[0].client.as_mut().unwrap().silent = Some(RoughAge(0));
+    let mut recording = world.recording();
+    recording.samples.iter_mut().for_each(|sample| sample.reads[0].lag = 2.0);
+    let Why::Lock(found) = judge(&recording).remove(0).why else { panic!() };
+    assert_eq!(found.heads[0].application_name, None);
 }

@@ -50,7 +50,10 @@ impl Database {
     pub fn failure(&self) -> Option<Failure> {
         let silent =
             self.asked.is_some_and(|asked| asked.elapsed() >= SILENCE) && !self.target.is_held_back();
-        self.failure.clone().map(|(_, failure)| failure).or(silent.then(|| Failure::timeout(SILENCE)))
+        // A longer `timeout` would not change how long a diagnosis waits.
+        let hint = "the server is overloaded or frozen, or its login is slow; diagnose again";
+        let silence = || Failure { hint: hint.into(), ..Failure::timeout(SILENCE) };
+        self.failure.clone().map(|(_, failure)| failure).or(silent.then(silence))
     }
 
     pub fn awaits_first_read(&self) -> bool {

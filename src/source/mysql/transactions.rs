@@ -125,7 +125,7 @@ pub fn join(threads: &mut Threads, transactions: &[Transaction], now: Option<f64
         if transaction.wants.is_some() && may_wait && is_this_statements {
             thread.wait_for_a_row();
         } else if transaction.is_rolling_back {
-            thread.session.wait_event = Some("ROLLING BACK".to_owned());
+            thread.session.wait_event = Some(crate::model::ROLLING_BACK.to_owned());
             if thread.session.pid < 1 {
                 (thread.session.state, thread.session.activity) = (SessionState::Other, Activity::Other);
             }

@@ -113,44 +113,6 @@ fn slow_queries_are_named_without_their_text() {
 }
 
 #[test]
-fn short_work_in_high_demand_is_a_pool_too_small() {
-    let postgres = Postgres::start();
-    let pgbouncer = PgBouncer::start(&postgres);
-    drop([pgbouncer.hold("shop", "warm"), pgbouncer.hold("shop", "warm")].map(|it| it.query("COMMIT")));
-    let _load = Load::start(&pgbouncer, 12);
-    for config in [linked(&pgbouncer, &postgres.dsn()), console_alone(&pgbouncer)] {
-        let found = named_first(&Daemon::start(config), "pool_too_small");
-        assert_eq!(found["waiters"][0]["application_name"], "load");
-    }
-}
-
-#[test]
-fn a_healthy_busy_pool_gives_no_finding() {
-    let postgres = Postgres::start();
-    let pgbouncer = PgBouncer::start(&postgres);
-    drop([pgbouncer.hold("shop", "warm"), pgbouncer.hold("shop", "warm")].map(|it| it.query("COMMIT")));
-    let _load = Load::start(&pgbouncer, 2);
-    let daemon = Daemon::start(linked(&pgbouncer, &postgres.dsn()));
-    for _ in 0..10 {
-        eventually("every server to be busy", || pgbouncer.pool("shop", "sv_active") == 2);
-        assert_eq!(findings(&daemon, json!({})), [] as [Value; 0]);
-    }
-    assert_eq!(daemon.call("incidents", json!({}))["incidents"], json!([]));
-}
-
-#[test]
-fn idle_clients_of_a_session_pool_keep_their_servers() {
-    let postgres = Postgres::start();
-    let pgbouncer = PgBouncer::builder().setting("pool_mode", "session").backend(&postgres).start();
-    let idle = [pgbouncer.session("shop", "orm"), pgbouncer.session("shop", "orm")];
-    let holders = sorted(idle.iter().map(|session| (session.pid(), "orm")));
-    let _waiter = pgbouncer.queue("shop", "waiter");
-    for config in [linked(&pgbouncer, &postgres.dsn()), console_alone(&pgbouncer)] {
-        assert_eq!(parties(&named_first(&Daemon::start(config), "session_pooling")["holders"]), holders);
-    }
-}
-
-#[test]
 fn two_pools_stall_for_different_reasons_at_once() {
     let postgres = Postgres::start();
     let pgbouncer = PgBouncer::start(&postgres);
@@ -196,8 +158,10 @@ fn without_the_databases_side_a_lock_is_unknown_and_never_slow() {
 
     for (config, cure) in [(not_opted_in, "tools: [diagnose]"), (wrong_password, "password")] {
         let daemon = Daemon::start(config);
-        let found = named_first(&daemon, "unknown");
-        assert!(found["advice"].as_str().unwrap().contains(cure), "{found:#}");
+        let found = eventually(cure, || {
+            let found = named_first(&daemon, "unknown");
+            if found["advice"].as_str().unwrap().contains(cure) { Ok(found) } else { Err(found) }
+        });
         assert_eq!(parties(&found["holders"]), chain.holders);
         daemon.wait_for_log(&["cause=unknown"]);
         let said = [found.to_string(), daemon.log(), daemon.get("/").text().to_owned()].concat();

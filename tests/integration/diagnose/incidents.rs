@@ -90,3 +90,23 @@ fn polls_alone_open_an_incident() {
     pool.release();
     assert_eq!(wait_for_end(&daemon)["findings"][0]["holders"][0]["application_name"], "holder");
 }
+
+/// A busy machine may keep the daemon from some of the stalls.
+#[test]
+fn a_stall_of_one_and_a_half_seconds_gets_its_cause() {
+    std::thread::scope(|scope| {
+        for linked in [true, false] {
+            scope.spawn(move || {
+                let mut causes = loads::stalls::short_stalls(linked, 4, 1);
+                causes.retain(|cause| cause != "unknown");
+                assert!(causes.len() >= 2, "linked: {linked}, {causes:?}");
+                assert!(causes.iter().all(|it| it == "idle_in_transaction"), "linked: {linked}, {causes:?}");
+            });
+        }
+    });
+}
+
+#[test]
+fn an_open_incident_gains_a_new_culprit_and_a_new_cause() {
+    loads::stalls::changes_in_an_open_incident(Duration::from_secs(2), 1);
+}

@@ -1,9 +1,13 @@
 //! Why clients wait: each cause on real servers, through the tool, the terminal and incidents.
 
 mod causes;
+mod commands;
+mod coverage;
 mod databases;
 mod incidents;
+mod kinds;
 mod limits;
+mod loads;
 mod terminal;
 
 use std::sync::Arc;
@@ -71,14 +75,6 @@ struct Load {
 }
 
 impl Load {
-    /// Clients of `shop` named `load`, which run one short statement after another.
-    fn start(pgbouncer: &PgBouncer, clients: usize) -> Self {
-        let sessions: Vec<_> = (0..clients).map(|_| pgbouncer.session("shop", "load")).collect();
-        Self::of(
-            sessions.into_iter().map(|session| move || session.try_query("SELECT pg_sleep(0.05)").is_ok()),
-        )
-    }
-
     fn of(steps: impl IntoIterator<Item = impl Fn() -> bool + Send + 'static>) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let clients = steps.into_iter().map(|step| {

@@ -1,0 +1,79 @@
+//! One form of each kind of load. The `accuracy` benchmark runs all forms, and follows the advice.
+
+use super::loads::{self, Grade, Load};
+use super::*;
+
+/// On a busy machine a diagnosis may leave something out, and is then asked for again. A false claim fails
+/// the test at once, unless a lack of cores can make it true for a moment.
+fn diagnose(load: &Load) {
+    let (rig, expected) = load.start(1);
+    std::thread::sleep(expected.age);
+    eventually(load.name, || {
+        let findings = rig.findings();
+        let misses = expected.compare(&findings, &rig.incidents());
+        let told = format!("{}: {misses:?}\n{:#}", load.name, json!(findings));
+        assert!(misses.grade() != Grade::Wrong || load.needs_cores, "{told}");
+        if misses.grade() == Grade::Right { Ok(()) } else { Err(told) }
+    });
+}
+
+/// Loads that only sleep run side by side.
+fn diagnose_each(loads: &[Load]) {
+    let (alone, together): (Vec<_>, Vec<_>) =
+        loads.iter().filter(|load| load.in_tests).partition(|load| load.needs_cores);
+    std::thread::scope(|scope| {
+        for load in together {
+            scope.spawn(move || diagnose(load));
+        }
+    });
+    alone.into_iter().for_each(diagnose);
+}
+
+#[test]
+fn clients_that_keep_their_servers() {
+    diagnose_each(loads::holders::LOADS);
+}
+
+#[test]
+fn clients_that_take_turns_at_a_lock() {
+    diagnose_each(loads::contention::LOADS);
+}
+
+#[test]
+fn a_lock_that_one_holder_keeps() {
+    diagnose_each(loads::heads::LOADS);
+}
+
+#[test]
+fn wildcards_aliases_and_two_servers() {
+    diagnose_each(loads::routes::LOADS);
+}
+
+#[test]
+fn a_small_pool_a_busy_database_and_a_healthy_pool() {
+    diagnose_each(loads::capacity::LOADS);
+}
+
+#[test]
+fn limits_other_than_the_pools_size() {
+    diagnose_each(loads::limits::LOADS);
+}
+
+#[test]
+fn a_missing_standby_and_a_paused_pooler() {
+    diagnose_each(loads::outages::LOADS);
+}
+
+#[test]
+fn a_pooler_alone_and_missing_privileges() {
+    diagnose_each(loads::hidden::LOADS);
+}
+
+#[test]
+fn the_gauges_have_the_wait_of_logins_that_hang() {
+    let (rig, _) = loads::heads::logins_behind_a_lock(&mut fastrand::Rng::with_seed(1));
+    for gauge in ["poolscope_pool_longest_wait_seconds", "poolscope_pool_wait_peak_seconds"] {
+        let selector = format!(r#"{gauge}{{database="shop",user="app"}}"#);
+        rig.daemon.scrape_when(gauge, |scrape| scrape.get(&selector) >= Some(2.0));
+    }
+}
