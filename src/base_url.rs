@@ -31,21 +31,25 @@ pub fn follow(
     fleet: &Fleet,
     external: Option<String>,
     address: Option<SocketAddr>,
-    web: watch::Receiver<Arc<WebConfig>>,
+    mut web: watch::Receiver<Arc<WebConfig>>,
 ) -> impl Future<Output = ()> {
-    let update = move || {
-        let web = web.borrow();
+    let mut rosters = fleet.watch_roster();
+    let update = move |web: &WebConfig| {
         let open_to_others = fleet.roster().config.mcp_token.is_some() || web.users.is_some();
         let own = || address.map(|address| default(address, web.tls.is_some(), open_to_others));
         if let Some(base) = external.clone().or_else(own) {
             fleet.shared.history.set_base_url(base);
         }
     };
-    update();
+    update(&web.borrow());
     async move {
         loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            update();
+            tokio::select! {
+                Ok(()) = rosters.changed() => {}
+                Ok(()) = web.changed() => {}
+                else => std::future::pending().await,
+            }
+            update(&web.borrow());
         }
     }
 }

@@ -15,9 +15,11 @@ use super::save::{self, Gzip};
 use super::{Store, file, ids, lock, now, unwatched};
 
 const WRITE_EVERY: Duration = Duration::from_millis(500);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
-const SIGN_OF_LIFE_EVERY: Duration = Duration::from_secs(1);
-const EXPIRE_EVERY: Duration = Duration::from_secs(10);
+/// The pause after a failure, and when there was nothing to write.
+const REST: Duration = Duration::from_secs(1);
+/// So it comes after every second rest, and a kill leaves at most 2 s unaccounted for.
+const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(1200);
+const EXPIRE_EVERY: Duration = Duration::from_secs(60);
 const POINTS_AT_ONCE: usize = 200;
 
 /// A write, and about what it adds to the log.
@@ -56,8 +58,9 @@ impl Writer {
                 return;
             }
             let closed = loop {
+                let busy = lock(&self.store.queue).unsaved().next().is_some();
                 let outcome = self.attempt(Self::step);
-                match asked.recv_timeout(if self.report(outcome) { WRITE_EVERY } else { RETRY_AFTER }) {
+                match asked.recv_timeout(if self.report(outcome) && busy { WRITE_EVERY } else { REST }) {
                     Err(RecvTimeoutError::Timeout) => {}
                     closed => break closed,
                 }
@@ -186,7 +189,7 @@ impl Writer {
         if self.store.folder.is_some() && due(self.signed, SIGN_OF_LIFE_EVERY) {
             let base_url = lock(&self.store.base_url).clone();
             let sign = "UPDATE store SET alive = ?1, base_url = coalesce(?2, base_url)";
-            self.transact(|db| db.execute(sign, params![began, base_url]))?;
+            self.transact(|db| db.prepare_cached(sign)?.execute(params![began, base_url]))?;
             self.signed = base_url.map(|_| Instant::now());
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! A console reply as text, with columns found by name.
+//! A server's reply as text, with columns found by name.
 
 use std::sync::Arc;
 
@@ -18,6 +18,10 @@ pub struct Table {
 impl Table {
     pub fn new<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
         Self { columns: columns.into_iter().map(Box::from).collect(), ..Self::default() }
+    }
+
+    pub fn has_columns(&self) -> bool {
+        !self.columns.is_empty()
     }
 
     /// Adds a row. Cells past the columns are dropped, and missing ones are null.
@@ -70,6 +74,14 @@ impl<'a> Row<'a> {
     /// The console pads some numbers with spaces, and leaves them empty when unset.
     pub fn number(self, column: &str) -> Option<u64> {
         self.text(column)?.trim().parse().ok()
+    }
+
+    pub fn owned(self, column: &str) -> Option<String> {
+        self.text(column).map(str::to_owned)
+    }
+
+    pub fn parse<T: std::str::FromStr>(self, column: &str) -> Option<T> {
+        self.text(column)?.parse().ok()
     }
 
     /// A time that the console splits into whole seconds and the microseconds below one.

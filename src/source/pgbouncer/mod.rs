@@ -21,7 +21,7 @@ use super::pgwire::Wire;
 use super::{Context, process};
 use crate::config::{Compat, Endpoint, Host, TargetConfig};
 use crate::model::{
-    ConsoleTables, Facts, Failure, Gap, Moment, NOT_UTF8, PoolerFacts, Reason, Row, Section, Snapshot, Table,
+    ConsoleTables, Facts, Failure, Gap, Moment, PoolerFacts, Reason, Row, Section, Snapshot, Table,
 };
 
 pub struct Console {
@@ -100,14 +100,13 @@ impl Console {
     }
 
     async fn read(&self, sql: &'static str, mut after_row: impl FnMut(&mut Table)) -> Result<Table, Failure> {
-        let mut table = None;
+        let mut table = Table::default();
         let reading = self.wire.each_row(sql, &self.meter, |row| {
-            let table = table.get_or_insert_with(|| Table::new(row.columns().iter().map(|it| it.name())));
-            table.push((0..row.len()).map(|index| row.try_get(index).unwrap_or(Some(NOT_UTF8))));
-            after_row(table);
+            row.add_to(&mut table);
+            after_row(&mut table);
         });
         reading.await?;
-        Ok(table.unwrap_or_default())
+        Ok(table)
     }
 
     async fn section(

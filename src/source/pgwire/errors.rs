@@ -6,8 +6,10 @@
 use std::error::Error as _;
 use std::io;
 
+use fallible_iterator::FallibleIterator;
+use postgres_protocol::message::backend::ErrorResponseBody;
 use tokio_postgres::Error;
-use tokio_postgres::error::{DbError, Severity, SqlState};
+use tokio_postgres::error::{DbError, SqlState};
 
 use crate::config::{Endpoint, Host};
 use crate::model::{Failure, Kind, Reason};
@@ -64,15 +66,24 @@ pub fn of_login(endpoint: &Endpoint, error: &Error) -> Refusal {
         )
     } else if text.starts_with("authentication error") {
         Failure::new(Reason::Auth, text, "let this user log in by scram-sha-256, md5, password, cert or peer")
-    } else if text.contains("TLS handshake") {
-        let hint = "the server broke off the handshake; its log says why";
-        return Refusal { failure: Failure::new(Reason::Tls, text, hint), of_transport: true };
     } else if error.is_closed() || io_error.is_some_and(|cause| cause.raw_os_error().is_some()) {
         dial::lost(text)
     } else {
         other_protocol(endpoint)
     };
     failure.into()
+}
+
+pub fn of_handshake(endpoint: &Endpoint, error: &io::Error) -> Refusal {
+    let failure = match tls::cause(error) {
+        Some(cause) => tls::failure(endpoint.kind, cause),
+        None => Failure::new(
+            Reason::Tls,
+            format!("error performing TLS handshake: {error}"),
+            "the server broke off the handshake; its log says why",
+        ),
+    };
+    Refusal { failure, of_transport: true }
 }
 
 fn from_postgres(endpoint: &Endpoint, error: &DbError, routine: &str) -> Refusal {
@@ -190,28 +201,26 @@ fn from_pgbouncer(endpoint: &Endpoint, error: &DbError) -> Refusal {
     Refusal { failure: Failure::new(reason, message, hint), of_transport }
 }
 
-pub fn of_query(error: &Error) -> Failure {
-    let Some(refusal) = error.as_db_error() else { return dial::lost(describe(error)) };
-    let fatal = matches!(refusal.parsed_severity(), Some(Severity::Fatal | Severity::Panic))
-        || refusal.severity() == "FATAL";
-    if fatal {
-        Failure::new(
-            Reason::Connect,
-            format!("the server closed the connection: {}", refusal.message()),
-            "see the server's log",
-        )
-    } else if [SqlState::QUERY_CANCELED, SqlState::LOCK_NOT_AVAILABLE].contains(refusal.code()) {
+/// An error that ends the connection has the reason `Connect`.
+pub fn of_query(refusal: &ErrorResponseBody) -> Failure {
+    let field = |tag| {
+        let field = refusal.fields().find(|field| Ok(field.type_() == tag)).ok()??;
+        Some(String::from_utf8_lossy(field.value_bytes()).into_owned())
+    };
+    let message = field(b'M').unwrap_or_default();
+    let code = SqlState::from_code(&field(b'C').unwrap_or_default());
+    // `S` is the severity in the server's language. PgBouncer sends no `V`.
+    if matches!(field(b'V').or_else(|| field(b'S')).as_deref(), Some("FATAL" | "PANIC")) {
+        let message = format!("the server closed the connection: {message}");
+        Failure::new(Reason::Connect, message, "see the server's log")
+    } else if [SqlState::QUERY_CANCELED, SqlState::LOCK_NOT_AVAILABLE].contains(&code) {
         Failure::new(
             Reason::Timeout,
-            refusal.message(),
+            message,
             "the server is overloaded, or a lock on its catalog holds the statement up; if it is only slow, raise `timeout`",
         )
     } else {
-        Failure::new(
-            Reason::Query,
-            refusal.message(),
-            "check this user's privileges, and see the server's log",
-        )
+        Failure::new(Reason::Query, message, "check this user's privileges, and see the server's log")
     }
 }
 

@@ -1,24 +1,25 @@
 //! Logging in, with libpq's order of attempts for each `sslmode`.
 
 use secrecy::{ExposeSecret, SecretString};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_postgres::config::{self as driver, SslMode, SslNegotiation};
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::Wire;
+use super::borrowed_tls::AlreadyEncrypted;
 use super::errors::{self, Refusal};
+use super::greeting::SSL_REQUEST;
 use super::passfile;
+use super::socket::{Socket, Stream};
 use crate::config::{ChannelBinding, Endpoint, Host, TlsMode};
 use crate::model::{Failure, Kind, Reason};
 use crate::source::{dial, tls};
 
-/// The SSLRequest message: its length, then the code 1234.5679.
-const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+/// The socket, and the server's version.
+type LoggedIn = (Socket, Option<String>);
 
-pub async fn login(endpoint: &Endpoint, password: Option<&SecretString>) -> Result<Wire, Failure> {
+pub async fn login(endpoint: &Endpoint, password: Option<&SecretString>) -> Result<LoggedIn, Failure> {
     let mut config = Config::new();
     config.user(&endpoint.user).ssl_mode(SslMode::Disable);
     config.application_name(endpoint.application_name.as_deref().unwrap_or("poolscope"));
@@ -60,7 +61,7 @@ pub async fn login(endpoint: &Endpoint, password: Option<&SecretString>) -> Resu
     let outcome = match (&endpoint.host, endpoint.tls.mode) {
         // libpq ignores `sslmode` on a Unix socket.
         (Host::Path(path), _) if endpoint.address.is_none() => {
-            login.start(&login.config, dial::unix(endpoint, path).await?, NoTls).await
+            login.unencrypted(dial::unix(endpoint, path).await?).await
         }
         (_, TlsMode::Disable) => login.plain().await,
         (_, TlsMode::Allow) => match login.plain().await {
@@ -89,12 +90,12 @@ struct Login<'a> {
 }
 
 impl Login<'_> {
-    async fn plain(&self) -> Result<Wire, Refusal> {
-        self.start(&self.config, dial::tcp(self.endpoint).await?, NoTls).await
+    async fn plain(&self) -> Result<LoggedIn, Refusal> {
+        self.unencrypted(dial::tcp(self.endpoint).await?).await
     }
 
     /// Asks for TLS here rather than in the driver, which hides what the server answered.
-    async fn encrypted(&self) -> Result<Wire, Refusal> {
+    async fn encrypted(&self) -> Result<LoggedIn, Refusal> {
         let mut connector = MakeRustlsConnect::new(tls::client_config(&self.endpoint.tls).await?);
         let mut stream = dial::tcp(self.endpoint).await?;
         stream.write_all(&SSL_REQUEST).await.map_err(dial::lost)?;
@@ -105,10 +106,15 @@ impl Login<'_> {
                 let name = tls::server_name(self.endpoint);
                 let Ok(connect) =
                     MakeTlsConnect::<tokio::net::TcpStream>::make_tls_connect(&mut connector, &name);
-                self.start(&config, stream, connect).await
+                let mut stream = connect
+                    .connect(stream)
+                    .await
+                    .map_err(|error| errors::of_handshake(self.endpoint, &error))?;
+                let parameters = self.authenticate(&config, &mut stream, AlreadyEncrypted).await?;
+                self.finish(Socket::new(stream), parameters).await
             }
             b'N' if self.endpoint.tls.mode == TlsMode::Prefer => {
-                self.start(&self.config, stream, NoTls).await.map_err(|refusal| refusal.failure.into())
+                self.unencrypted(stream).await.map_err(|refusal| refusal.failure.into())
             }
             b'N' => Err(Refusal { failure: tls::not_offered(self.endpoint.kind), of_transport: true }),
             b'E' => Err(errors::no_process().into()),
@@ -116,23 +122,37 @@ impl Login<'_> {
         }
     }
 
-    async fn start<S, T>(&self, config: &Config, stream: S, tls: T) -> Result<Wire, Refusal>
-    where
-        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        T: TlsConnect<S, Stream: Send + 'static>,
-    {
-        let (client, connection) =
+    async fn unencrypted(&self, mut stream: impl Stream) -> Result<LoggedIn, Refusal> {
+        let parameters = self.authenticate(&self.config, &mut stream, NoTls).await?;
+        self.finish(Socket::new(stream), parameters).await
+    }
+
+    /// The driver's halves are dropped before they run, so they send nothing after the login.
+    async fn authenticate<'a, S: Stream>(
+        &self,
+        config: &Config,
+        stream: &'a mut S,
+        tls: impl TlsConnect<&'a mut S>,
+    ) -> Result<Parameters, Refusal> {
+        let (_, connection) =
             config.connect_raw(stream, tls).await.map_err(|error| errors::of_login(self.endpoint, &error))?;
         let server_version = connection.parameter("server_version").map(str::to_owned);
         let is_postgres = connection.parameter("session_authorization").is_some()
             && !server_version.as_deref().is_some_and(|version| version.contains("bouncer"));
-        // The client sees the end of the connection as an error of its next query.
-        let driver = AbortOnDropHandle::new(tokio::spawn(async move { drop(connection.await) }));
-        let wire = Wire { client, driver, server_version };
-        if self.endpoint.kind == Kind::PgBouncer && is_postgres {
-            wire.close().await;
+        Ok(Parameters { server_version, is_postgres })
+    }
+
+    async fn finish(&self, socket: Socket, parameters: Parameters) -> Result<LoggedIn, Refusal> {
+        if self.endpoint.kind == Kind::PgBouncer && parameters.is_postgres {
+            let _ = socket.close().await;
             return Err(errors::not_a_console(self.endpoint).into());
         }
-        Ok(wire)
+        Ok((socket, parameters.server_version))
     }
+}
+
+/// What the server says of itself at a login.
+struct Parameters {
+    server_version: Option<String>,
+    is_postgres: bool,
 }

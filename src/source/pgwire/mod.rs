@@ -1,32 +1,36 @@
 //! PostgreSQL's wire protocol, which the PgBouncer console speaks too.
+//!
+//! tokio-postgres logs in. Statements then go over the socket directly: the driver's task, channels and
+//! owned rows would double what a sample costs.
 
+mod borrowed_tls;
 mod errors;
 mod greeting;
 mod login;
 mod passfile;
+mod socket;
 
-use std::pin::pin;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use secrecy::SecretString;
-use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
-use tokio_util::task::AbortOnDropHandle;
 
 pub use self::errors::identifier;
 pub use self::greeting::greets;
+pub use self::socket::RawRow;
+use self::socket::Socket;
 use super::meter::Meter;
-use super::password;
+use super::{dial, password};
 use crate::config::TargetConfig;
-use crate::model::Failure;
+use crate::model::{Failure, Table};
 
 /// How long a goodbye may take before the socket is simply closed.
 const FAREWELL: Duration = Duration::from_millis(500);
 
 /// One logged-in connection. Dropping it closes the socket.
 pub struct Wire {
-    client: Client,
-    driver: AbortOnDropHandle<()>,
+    /// Out of its slot while in use, so a statement that is given up closes it.
+    socket: Mutex<Option<Socket>>,
     server_version: Option<String>,
 }
 
@@ -38,7 +42,8 @@ impl Wire {
 
     pub async fn open_with(target: &TargetConfig, password: Option<&SecretString>) -> Result<Self, Failure> {
         // Boxed, so that a worker doesn't carry the handshake's kilobytes of state for life.
-        Box::pin(login::login(&target.endpoint, password)).await
+        let (socket, server_version) = Box::pin(login::login(&target.endpoint, password)).await?;
+        Ok(Self { socket: Mutex::new(Some(socket)), server_version })
     }
 
     /// As the server gave it at start-up, such as `1.18.0/bouncer`.
@@ -46,39 +51,37 @@ impl Wire {
         self.server_version.as_deref()
     }
 
-    /// All the rows of `sql`, through the simple protocol.
-    pub async fn rows(&self, sql: &str) -> Result<Vec<SimpleQueryRow>, Failure> {
-        let messages = self.client.simple_query(sql).await.map_err(|e| errors::of_query(&e))?;
-        Ok(messages.into_iter().filter_map(row).collect())
+    /// Sends these queries together, through the simple protocol. One of them may have rows.
+    pub async fn rows(&self, queries: &[&str]) -> Result<Table, Failure> {
+        let (mut socket, mut table) = (self.take()?, Table::default());
+        socket.send(queries).await?;
+        let outcome = socket.replies(queries.len(), |row| row.add_to(&mut table)).await?;
+        *self.slot() = Some(socket);
+        outcome.map(|()| table)
     }
 
     /// Streams the rows of a console's reply. The console builds the whole of it before it sends any, so its
-    /// time ends with the first message.
-    pub async fn each_row(
-        &self,
-        sql: &str,
-        meter: &Meter,
-        mut each: impl FnMut(&SimpleQueryRow),
-    ) -> Result<(), Failure> {
-        let mut messages = pin!(self.client.simple_query_raw(sql).await.map_err(|e| errors::of_query(&e))?);
-        let mut next = meter.time(sql, messages.try_next()).await;
-        while let Some(message) = next.map_err(|e| errors::of_query(&e))? {
-            row(message).iter().for_each(&mut each);
-            next = messages.try_next().await;
-        }
-        Ok(())
+    /// time ends with the first bytes.
+    pub async fn each_row(&self, sql: &str, meter: &Meter, each: impl FnMut(RawRow)) -> Result<(), Failure> {
+        let mut socket = self.take()?;
+        meter.time(sql, socket.send(&[sql])).await?;
+        let outcome = socket.replies(1, each).await?;
+        *self.slot() = Some(socket);
+        outcome
     }
 
     /// Says goodbye, so that the server logs no lost connection.
     pub async fn close(self) {
-        drop(self.client);
-        let _ = tokio::time::timeout(FAREWELL, self.driver).await;
+        if let Ok(socket) = self.take() {
+            let _ = tokio::time::timeout(FAREWELL, socket.close()).await;
+        }
     }
-}
 
-fn row(message: SimpleQueryMessage) -> Option<SimpleQueryRow> {
-    match message {
-        SimpleQueryMessage::Row(row) => Some(row),
-        _ => None,
+    fn slot(&self) -> MutexGuard<'_, Option<Socket>> {
+        self.socket.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take(&self) -> Result<Socket, Failure> {
+        self.slot().take().ok_or_else(|| dial::lost("an earlier statement got no whole answer"))
     }
 }

@@ -1,10 +1,7 @@
 //! `pg_stat_activity`, which hides other users' states without an error.
 
-use tokio_postgres::SimpleQueryRow;
-
-use super::read::{number, owned, text};
 use crate::config::TargetConfig;
-use crate::model::{Activity, Depth, Gap, NOT_UTF8, Section, Session, SessionState, TransactionId};
+use crate::model::{Activity, Depth, Gap, NOT_UTF8, Row, Section, Session, SessionState, TransactionId};
 use crate::source::pgwire::identifier;
 use crate::statement::Redactor;
 
@@ -73,13 +70,13 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn push(&mut self, row: &SimpleQueryRow, redactor: Option<&mut Redactor>) {
-        let kind = text(row, "kind");
+    pub fn push(&mut self, row: Row, redactor: Option<&mut Redactor>) {
+        let kind = row.text("kind");
         let hidden = kind == Some("hidden");
         self.lacks_privilege |= hidden;
-        self.connections = self.connections.or_else(|| number(row, "connections"));
-        let (Some(pid), Some(database)) = (number(row, "pid"), owned(row, "datname")) else { return };
-        let user = owned(row, "usename");
+        self.connections = self.connections.or_else(|| row.parse("connections"));
+        let (Some(pid), Some(database)) = (row.parse("pid"), row.owned("datname")) else { return };
+        let user = row.owned("usename");
         let list = match kind {
             Some("self") => return,
             // Hidden background processes have no user, and neither has a client that hasn't logged in yet.
@@ -87,35 +84,33 @@ impl Listing {
             None | Some("hidden") => &mut self.sessions,
             Some(_) => &mut self.background,
         };
-        let age = |column| number(row, column).map(|seconds: f64| seconds.max(0.0));
-        let state = if hidden { SessionState::Unknown } else { state(text(row, "state")) };
-        let wait_type = text(row, "wait_event_type");
-        let activity = activity(state, wait_type, text(row, "wait_event"));
-        let port: Option<i64> = number(row, "client_port");
+        let age = |column| row.parse(column).map(|seconds: f64| seconds.max(0.0));
+        let state = if hidden { SessionState::Unknown } else { state(row.text("state")) };
+        let wait_type = row.text("wait_event_type");
+        let activity = activity(state, wait_type, row.text("wait_event"));
+        let port: Option<i64> = row.parse("client_port");
         let working = state != SessionState::Idle;
-        let named = owned(row, "application_name");
+        let named = row.owned("application_name");
         list.push(Session {
             pid,
             database: Some(database),
             user,
             application_name: kind.filter(|_| !hidden).map(str::to_owned).or(named),
-            addr: if port == Some(-1) { Some("unix".to_owned()) } else { owned(row, "addr") },
+            addr: if port == Some(-1) { Some("unix".to_owned()) } else { row.owned("addr") },
             port: port.and_then(|port| port.try_into().ok()),
             state,
             activity,
-            wait_event: (wait_type.zip(text(row, "wait_event")).filter(|_| state == SessionState::Active))
+            wait_event: (wait_type.zip(row.text("wait_event")).filter(|_| state == SessionState::Active))
                 .map(|(kind, event)| format!("{kind}:{event}")),
             seconds: age("seconds"),
             transaction_seconds: age("transaction_seconds"),
             connected_seconds: age("connected_seconds"),
-            transaction: (number(row, "transaction_started").filter(|_| kind.is_none()))
+            transaction: (row.parse("transaction_started").filter(|_| kind.is_none()))
                 .map(|started| TransactionId { number: None, started }),
             blocked_by: (!hidden && activity != Activity::Lock).then(Vec::new),
-            query_id: owned(row, "query_id").filter(|id| working && id != "0"),
-            statement: (text(row, "query")
-                .filter(|text| !text.is_empty() && *text != NOT_UTF8)
-                .zip(redactor))
-            .map(|(text, redactor)| redactor.redact(text)),
+            query_id: row.owned("query_id").filter(|id| working && id != "0"),
+            statement: (row.text("query").filter(|text| !text.is_empty() && *text != NOT_UTF8).zip(redactor))
+                .map(|(text, redactor)| redactor.redact(text)),
             ..Session::default()
         });
     }

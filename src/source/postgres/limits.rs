@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Postgres;
-use super::read::{Read, number, owned, text};
-use crate::model::{ConnectionLimit, Failure, Headroom, LimitScope, Section, Session};
+use super::read::Read;
+use crate::model::{ConnectionLimit, Failure, Headroom, LimitScope, Section, Session, Table};
 
 /// `reserved_connections` came with PostgreSQL 16. Amazon RDS keeps slots for itself under names of its own.
 const CEILING: &str = "SELECT pg_catalog.current_setting('max_connections') AS ceiling, \
@@ -36,7 +36,7 @@ impl Postgres {
     /// `max_connections`, and the part of it that applications can't use.
     pub(super) async fn ceiling(&mut self, read: &Read<'_>) -> Result<Option<(u64, u64)>, Failure> {
         let rows = read.rows(self, CEILING, CEILING).await?;
-        let found = rows.first().and_then(|row| number::<u64>(row, "ceiling").zip(number(row, "reserved")));
+        let found = rows.rows().next().and_then(|row| row.parse::<u64>("ceiling").zip(row.parse("reserved")));
         self.limits.usable = found.map(|(ceiling, reserved)| ceiling.saturating_sub(reserved));
         Ok(found)
     }
@@ -49,10 +49,10 @@ impl Postgres {
     ) -> Result<Vec<ConnectionLimit>, Failure> {
         if self.limits.own_read.is_none_or(|at| at.elapsed() >= FRESH) {
             let rows = read.detail(self, "pg_roles", Section::Config, OWN_LIMITS).await?;
-            let limits = rows.iter().flatten().filter_map(|row| {
+            let limits = rows.iter().flat_map(Table::rows).filter_map(|row| {
                 let scope =
-                    if text(row, "scope")? == "role" { LimitScope::Role } else { LimitScope::Database };
-                Some((scope, owned(row, "name")?, number(row, "most")?))
+                    if row.text("scope")? == "role" { LimitScope::Role } else { LimitScope::Database };
+                Some((scope, row.owned("name")?, row.parse("most")?))
             });
             self.limits.own = limits.collect();
             self.limits.own_read = rows.is_some().then(Instant::now);

@@ -5,10 +5,7 @@
 
 use std::collections::HashMap;
 
-use tokio_postgres::SimpleQueryRow;
-
-use super::read::{number, text};
-use crate::model::{Lock, LockKind};
+use crate::model::{Lock, LockKind, Row};
 
 pub const VIEW: &str = "pg_locks";
 
@@ -66,19 +63,19 @@ struct Object {
 pub struct Wait {
     /// Still without its `relation`.
     pub lock: Lock,
-    pub table: Table,
+    pub table: LockedTable,
     /// Empty when the lock was changing hands.
     pub blocked_by: Vec<i64>,
 }
 
 /// By OID, in the waiter's database.
-pub enum Table {
+pub enum LockedTable {
     Known([u32; 1]),
     /// The tables, indexes and sequences that the waiter writes to.
     OneOf(Vec<u32>),
 }
 
-impl Table {
+impl LockedTable {
     pub fn oids(&self) -> &[u32] {
         match self {
             Self::Known(oid) => oid,
@@ -96,9 +93,9 @@ fn numbers<T: std::str::FromStr>(members: &[String]) -> impl Iterator<Item = T> 
 }
 
 impl Locks {
-    pub fn push(&mut self, row: &SimpleQueryRow) {
+    pub fn push(&mut self, row: Row) {
         let (Some(locktype), Some(object), Some(members)) =
-            (text(row, "locktype"), text(row, "object"), text(row, "members"))
+            (row.text("locktype"), row.text("object"), row.text("members"))
         else {
             return;
         };
@@ -106,7 +103,7 @@ impl Locks {
         if locktype == "written" {
             return self.written.extend(object.parse().ok().map(|pid| (pid, numbers(&members).collect())));
         }
-        let Some(mode) = MODES.iter().position(|(name, _)| Some(*name) == text(row, "mode")) else { return };
+        let Some(mode) = MODES.iter().position(|(name, _)| Some(*name) == row.text("mode")) else { return };
         let object = self.objects.entry(object.to_owned()).or_insert_with(|| Object {
             kind: match locktype {
                 "transactionid" | "tuple" => LockKind::Row,
@@ -114,12 +111,12 @@ impl Locks {
                 "advisory" => LockKind::Advisory,
                 _ => LockKind::Other,
             },
-            relation: number(row, "relation"),
+            relation: row.parse("relation"),
             key: advisory_key(row).filter(|_| locktype == "advisory"),
             held: Vec::new(),
             wanted: Vec::new(),
         });
-        match text(row, "granted") {
+        match row.text("granted") {
             Some("t") => object.held.push((mode, members)),
             _ => object.wanted.push((mode, numbers(&members).collect())),
         }
@@ -172,8 +169,8 @@ impl Locks {
                         Some(others(&holding)).filter(|it| !it.is_empty()).unwrap_or_else(|| others(&ahead));
                     let is_row = object.kind == LockKind::Row;
                     let table = match object.relation.or(row_tables.get(&pid).copied().filter(|_| is_row)) {
-                        Some(oid) => Table::Known([oid]),
-                        None => Table::OneOf(self.written.get(&pid).cloned().unwrap_or_default()),
+                        Some(oid) => LockedTable::Known([oid]),
+                        None => LockedTable::OneOf(self.written.get(&pid).cloned().unwrap_or_default()),
                     };
                     let (mode, key) = (Some(MODES[*mode].0.to_owned()), object.key.clone());
                     let lock = Lock { kind: object.kind, mode, relation: None, key };
@@ -192,9 +189,9 @@ impl Object {
 }
 
 /// As the application gave it: one `bigint`, or two `int`s.
-fn advisory_key(row: &SimpleQueryRow) -> Option<String> {
-    let (high, low) = (number::<u32>(row, "classid")?, number::<u32>(row, "objid")?);
-    Some(match text(row, "objsubid")? {
+fn advisory_key(row: Row) -> Option<String> {
+    let (high, low) = (row.parse::<u32>("classid")?, row.parse::<u32>("objid")?);
+    Some(match row.text("objsubid")? {
         "1" => (u64::from(high) << 32 | u64::from(low)).cast_signed().to_string(),
         _ => format!("{}, {}", high.cast_signed(), low.cast_signed()),
     })

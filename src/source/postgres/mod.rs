@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use self::activity::{Columns, Listing};
 use self::limits::Limits;
-use self::read::{Read, number, owned, text};
+use self::read::Read;
 use self::tables::TableNames;
 use super::own::{Identity, Own};
 use super::pgwire::Wire;
@@ -50,8 +50,8 @@ impl Postgres {
         let password = Box::pin(password::current(target)).await?;
         let mut own = Own::logging_in(&context.shared.own, &target.endpoint);
         let wire = Wire::open_with(target, password.as_ref()).await?;
-        let rows = context.meter.time(IDENTITY, wire.rows(IDENTITY)).await?;
-        let cell = |column| rows.first().and_then(|row| owned(row, column));
+        let rows = context.meter.time(IDENTITY, wire.rows(&[IDENTITY])).await?;
+        let cell = |column| rows.rows().next().and_then(|row| row.owned(column));
         own.logged_in(Identity {
             server: cell("server").unwrap_or_default(),
             id: cell("pid").and_then(|pid| pid.parse().ok()).unwrap_or_default(),
@@ -97,7 +97,7 @@ impl Postgres {
         let sections = [Section::Activity, Section::Locks];
         let Some(rows) = read.view(self, activity::VIEW, &sections, &sql).await? else { return Ok(None) };
         let mut listing = Listing::default();
-        rows.iter().for_each(|row| listing.push(row, self.redactor.as_deref_mut()));
+        rows.rows().for_each(|row| listing.push(row, self.redactor.as_deref_mut()));
         self.own.remove_from(&mut listing.sessions).await;
         read.gaps.extend(listing.hidden_states(read.target));
         Ok(Some(listing))
@@ -108,8 +108,8 @@ impl Postgres {
         let Some(rows) = read.view(self, VIEW, &[Section::BufferCache], BUFFER_CACHE).await? else {
             return Ok(None);
         };
-        let tracked = rows.first().filter(|row| text(row, "tracked") == Some("on"));
-        let counts = tracked.and_then(|row| number(row, "blks_hit").zip(number(row, "blks_read")));
+        let tracked = rows.rows().next().filter(|row| row.text("tracked") == Some("on"));
+        let counts = tracked.and_then(|row| row.parse("blks_hit").zip(row.parse("blks_read")));
         read.gaps.extend(counts.is_none().then(|| Gap {
             section: Section::BufferCache,
             source: VIEW,

@@ -1,11 +1,10 @@
 //! Runs the statements of one read, and gathers the gaps that they meet.
 
 use tokio::time::Instant;
-use tokio_postgres::SimpleQueryRow;
 
 use super::Postgres;
 use crate::config::TargetConfig;
-use crate::model::{Failure, Gap, NOT_UTF8, Reason, Section};
+use crate::model::{Failure, Gap, Reason, Section, Table};
 use crate::source::pgwire::identifier;
 
 pub struct Read<'a> {
@@ -20,12 +19,7 @@ impl<'a> Read<'a> {
     }
 
     /// `name` is the same for each run of the statement.
-    pub async fn rows(
-        &self,
-        postgres: &Postgres,
-        name: &str,
-        sql: &str,
-    ) -> Result<Vec<SimpleQueryRow>, Failure> {
+    pub async fn rows(&self, postgres: &Postgres, name: &str, sql: &str) -> Result<Table, Failure> {
         if Instant::now() >= self.deadline {
             return Err(Failure::timeout(self.target.timeout));
         }
@@ -35,12 +29,10 @@ impl<'a> Read<'a> {
         let (wire, set) = (&postgres.wire, format!("SET LOCAL statement_timeout = {limit}"));
         let reading = async {
             if postgres.major_version >= 13 {
-                return wire.rows(&format!("{set}; {sql}")).await;
+                return wire.rows(&[&format!("{set}; {sql}")]).await;
             }
             // An older server starts one timer for a whole query string. These three go out together.
-            let begin = format!("BEGIN; {set}");
-            let (begun, rows, ended) = tokio::join!(wire.rows(&begin), wire.rows(sql), wire.rows("COMMIT"));
-            begun.and(rows).and_then(|rows| ended.map(|_| rows))
+            wire.rows(&[&format!("BEGIN; {set}"), sql, "COMMIT"]).await
         };
         postgres.context.meter.time(name, reading).await
     }
@@ -52,7 +44,7 @@ impl<'a> Read<'a> {
         view: &'static str,
         sections: &[Section],
         sql: &str,
-    ) -> Result<Option<Vec<SimpleQueryRow>>, Failure> {
+    ) -> Result<Option<Table>, Failure> {
         let failure = match self.rows(postgres, sql, sql).await {
             Ok(rows) => return Ok(Some(rows)),
             Err(failure) if failure.reason == Reason::Query => failure,
@@ -75,7 +67,7 @@ impl<'a> Read<'a> {
         view: &'static str,
         section: Section,
         sql: &str,
-    ) -> Result<Option<Vec<SimpleQueryRow>>, Failure> {
+    ) -> Result<Option<Table>, Failure> {
         match self.view(postgres, view, &[section], sql).await {
             Err(failure) if failure.reason == Reason::Timeout => {
                 let message = format!("cannot read {view}: {}", failure.message);
@@ -85,18 +77,4 @@ impl<'a> Read<'a> {
             outcome => outcome,
         }
     }
-}
-
-/// `None` for a null cell. Names from a database with another encoding may not be UTF-8.
-pub fn text<'a>(row: &'a SimpleQueryRow, column: &str) -> Option<&'a str> {
-    let index = row.columns().iter().position(|found| found.name() == column)?;
-    row.try_get(index).unwrap_or(Some(NOT_UTF8))
-}
-
-pub fn owned(row: &SimpleQueryRow, column: &str) -> Option<String> {
-    text(row, column).map(str::to_owned)
-}
-
-pub fn number<T: std::str::FromStr>(row: &SimpleQueryRow, column: &str) -> Option<T> {
-    text(row, column)?.parse().ok()
 }

@@ -6,12 +6,12 @@ use tokio::time::Instant;
 
 use super::Postgres;
 use super::activity::{Columns, Listing};
-use super::locks::{self, Locks, Table};
-use super::read::{Read, number, owned};
+use super::locks::{self, LockedTable, Locks};
+use super::read::Read;
 use crate::config::TargetConfig;
 use crate::model::{
     Activity, DatabaseSample, Depth, Failure, Headroom, Lock, LockKind, Moment, Section, Session,
-    SessionState, Standbys,
+    SessionState, Standbys, Table,
 };
 
 /// A prepared transaction's locks are known by its virtual id alone. A full join is never a nested loop.
@@ -73,7 +73,7 @@ impl Postgres {
             return Ok(None);
         };
         let mut locks = Locks::default();
-        rows.iter().for_each(|row| locks.push(row));
+        rows.rows().for_each(|row| locks.push(row));
         // Only an advisory lock can be held by a connection that is idle.
         if depth == Depth::Busy
             && locks.advisory_holders().next().is_some()
@@ -109,8 +109,8 @@ impl Postgres {
             if let Some(wait) = waits.remove(&session.pid) {
                 let database = session.database.as_deref().unwrap_or_default();
                 let relation = match &wait.table {
-                    Table::Known([oid]) => Some(self.tables.name(database, *oid, read)),
-                    Table::OneOf(oids) => self.tables.only_table(database, oids),
+                    LockedTable::Known([oid]) => Some(self.tables.name(database, *oid, read)),
+                    LockedTable::OneOf(oids) => self.tables.only_table(database, oids),
                 };
                 session.activity = Activity::Lock;
                 session.lock = Some(Lock { relation, ..wait.lock });
@@ -131,18 +131,18 @@ impl Postgres {
     /// Prepared transactions by their virtual ids.
     async fn prepared(&self, read: &mut Read<'_>) -> Result<HashMap<String, Session>, Failure> {
         let rows = read.detail(self, "pg_prepared_xacts", Section::Locks, PREPARED).await?;
-        let holders = rows.iter().flatten().filter_map(|row| {
+        let holders = rows.iter().flat_map(Table::rows).filter_map(|row| {
             let holder = Session {
-                pid: -i64::from(number::<u32>(row, "transaction")?),
-                database: owned(row, "database"),
-                user: owned(row, "owner"),
+                pid: -i64::from(row.parse::<u32>("transaction")?),
+                database: row.owned("database"),
+                user: row.owned("owner"),
                 state: SessionState::Other,
                 activity: Activity::IdleInTransaction,
-                seconds: number(row, "seconds"),
-                gid: owned(row, "gid"),
+                seconds: row.parse("seconds"),
+                gid: row.owned("gid"),
                 ..Session::default()
             };
-            Some((owned(row, "virtualtransaction")?, holder))
+            Some((row.owned("virtualtransaction")?, holder))
         });
         Ok(holders.collect())
     }
@@ -150,8 +150,8 @@ impl Postgres {
     async fn standbys(&self, read: &mut Read<'_>) -> Result<Option<Standbys>, Failure> {
         let rows = read.detail(self, "pg_stat_replication", Section::Config, STANDBYS).await?;
         Ok(rows.map(|rows| Standbys {
-            wanted: rows.first().and_then(|row| owned(row, "wanted")),
-            connected: Some(rows.iter().filter_map(|row| owned(row, "application_name")).collect()),
+            wanted: rows.rows().next().and_then(|row| row.owned("wanted")),
+            connected: Some(rows.rows().filter_map(|row| row.owned("application_name")).collect()),
         }))
     }
 }

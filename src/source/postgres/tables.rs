@@ -4,11 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
-use tokio_postgres::SimpleQueryRow;
 
 use super::Postgres;
-use super::read::{Read, number, owned, text};
-use crate::model::{Failure, Gap, Reason, Section};
+use super::read::Read;
+use crate::model::{Failure, Gap, Reason, Section, Table};
 
 const VIEW: &str = "pg_class";
 /// How long a name is kept, and the lack of one.
@@ -98,9 +97,9 @@ impl Postgres {
             self.tables.last_lookup.get_or_insert_with(Instant::now);
             for oid in oids {
                 let name = rows.as_ref().map_err(ToString::to_string).and_then(|rows| {
-                    let row = rows.iter().find(|row| number(row, "oid") == Some(oid));
+                    let row = rows.rows().find(|row| row.parse("oid") == Some(oid));
                     let name = row.and_then(|row| {
-                        Some(Name { text: owned(row, "name")?, has_rows: text(row, "has_rows") == Some("t") })
+                        Some(Name { text: row.owned("name")?, has_rows: row.text("has_rows") == Some("t") })
                     });
                     name.ok_or_else(|| "it is not committed yet, or was dropped".to_owned())
                 });
@@ -110,12 +109,7 @@ impl Postgres {
         Ok(())
     }
 
-    async fn visit(
-        &self,
-        read: &Read<'_>,
-        database: &str,
-        oids: &[u32],
-    ) -> Result<Vec<SimpleQueryRow>, Failure> {
+    async fn visit(&self, read: &Read<'_>, database: &str, oids: &[u32]) -> Result<Table, Failure> {
         let mut target = read.target.clone();
         (target.endpoint.database, target.statements) = (Some(database.to_owned()), false);
         let second = self.context.meter.time("login", Self::open(&target, &self.context)).await?;
