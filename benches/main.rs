@@ -19,12 +19,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use report::{Report, Row};
 use rig::Scale;
 use scenarios::{
-    accuracy, calm, clients, cost, failing, fleet, history, sampler, scrapes, sizing, soak, storm,
+    accuracy, activity, calm, clients, cost, failing, fleet, history, sampler, scrapes, sizing, soak, storm,
 };
 
 type Scenario = (&'static str, fn(Scale) -> Vec<Row>);
 
-const BENCHMARKS: [Scenario; 17] = [
+const BENCHMARKS: [Scenario; 19] = [
     ("first", scrapes::first),
     ("repeated", scrapes::repeated),
     ("throughput", scrapes::throughput),
@@ -32,11 +32,13 @@ const BENCHMARKS: [Scenario; 17] = [
     ("memory", cost::memory),
     ("statements", cost::statements),
     ("targets", fleet::targets),
+    ("largest", fleet::largest),
     ("pools", fleet::pools),
     ("clients", clients::listing),
     ("failing", failing::half),
     ("queues", sampler::queues),
     ("overhead", sampler::overhead),
+    ("activity", activity::run),
     ("storm", storm::run),
     ("calm", calm::pgbench),
     ("history", history::run),

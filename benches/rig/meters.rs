@@ -1,5 +1,7 @@
 //! A process's CPU time and memory as the kernel counts them, and statistics.
 
+use std::collections::HashMap;
+use std::fs;
 use std::time::Instant;
 
 use crate::support::{command, succeed};
@@ -25,6 +27,28 @@ pub fn cores_during<const N: usize>(pids: [u32; N], work: impl FnOnce()) -> [f64
     std::array::from_fn(|index| (after[index] - before[index]) / seconds)
 }
 
+/// The same for a server and its children, less those that end meanwhile.
+pub fn server_cores_during(pid: u32, work: impl FnOnce()) -> f64 {
+    let (before, start) = (cpu_nanos(pid), Instant::now());
+    work();
+    let seconds = start.elapsed().as_secs_f64();
+    let spent = |(task, nanos): (String, u64)| nanos.saturating_sub(before.get(&task).copied().unwrap_or(0));
+    cpu_nanos(pid).into_iter().map(spent).sum::<u64>() as f64 / 1e9 / seconds
+}
+
+/// The CPU time of each thread of a process and of its children.
+fn cpu_nanos(pid: u32) -> HashMap<String, u64> {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+    let family = children.split_whitespace().map(str::to_owned).chain([pid.to_string()]);
+    let tasks = family.filter_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok()).flatten().flatten();
+    let time = |task: fs::DirEntry| {
+        let nanos =
+            fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
+        Some((task.file_name().into_string().ok()?, nanos))
+    };
+    tasks.filter_map(time).collect()
+}
+
 pub fn resident_bytes(pid: u32) -> f64 {
     status_bytes(pid, "VmRSS:")
 }
@@ -35,7 +59,7 @@ pub fn peak_bytes(pid: u32) -> f64 {
 }
 
 fn status_bytes(pid: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     value.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0
 }

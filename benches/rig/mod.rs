@@ -1,16 +1,17 @@
 //! What the scenarios share: servers with many pools, the peers, a scraper and the meters.
 
 mod cutter;
+mod floor;
 mod meters;
 mod peers;
 mod pooler;
 mod scraper;
 
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use self::{cutter::*, meters::*, peers::*, pooler::*, scraper::*};
+pub use self::{cutter::*, floor::*, meters::*, peers::*, pooler::*, scraper::*};
 use crate::support::{
     Daemon, DaemonBuilder, MySql, POOLSCOPE, PgBouncer, Postgres, Session, Value, command, eventually, json,
     postgres_program, program,
@@ -47,7 +48,16 @@ fn binary() -> PathBuf {
     path.canonicalize().unwrap_or_else(|error| panic!("POOLSCOPE_BINARY={}: {error}", path.display()))
 }
 
+/// With its history on disk, in its own folder.
 pub fn poolscope() -> DaemonBuilder {
+    storing(Path::new("data"))
+}
+
+pub fn storing(folder: &Path) -> DaemonBuilder {
+    without_storage().args(&["--storage.path", folder.to_str().unwrap()])
+}
+
+pub fn without_storage() -> DaemonBuilder {
     Daemon::builder().program(binary())
 }
 

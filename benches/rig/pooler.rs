@@ -26,7 +26,7 @@ pub fn used_pools(postgres: &Postgres, count: usize) -> PgBouncer {
     use_pools(pooler(postgres, count).start(), count)
 }
 
-fn use_pools(pgbouncer: PgBouncer, count: usize) -> PgBouncer {
+pub fn use_pools(pgbouncer: PgBouncer, count: usize) -> PgBouncer {
     for n in 0..count {
         pgbouncer.session(&format!("db{n}"), "bench").query("SELECT 1");
     }

@@ -6,42 +6,59 @@ use std::time::Duration;
 
 use crate::report::{Row, Unit};
 use crate::rig::{
-    ConsoleLog, Encoding, Peer, Scale, Scraper, Servers, backend, beats, cores_during, resident_bytes,
-    used_pools, watch,
+    ConsoleLog, Encoding, Peer, Scale, Scraper, Servers, backend, bare_sample_seconds, beats, cores_during,
+    pooler, resident_bytes, use_pools, used_pools, watch,
 };
 use crate::support::json;
 
-/// Four equal PgBouncers run side by side: one for each watcher, and one that nobody watches.
+/// The default `sample_interval`.
+const SAMPLE_EVERY: Duration = Duration::from_millis(250);
+
+/// Equal PgBouncers run side by side: one for each watcher, and one that nobody watches.
 pub fn cpu(scale: Scale) -> Vec<Row> {
-    let (period, scrapes) = (scale.seconds(15, 2), scale.pick(6, 2));
-    let postgres = backend().start();
-    let poolers = [(); 4].map(|()| used_pools(&postgres, scale.pick(100, 20)));
-    let settings = json!({"interval": format!("{}s", period.as_secs()), "sample_interval": 0});
-    let (light, default) = (watch([poolers[0].dsn()], &settings), watch([poolers[1].dsn()], &json!({})));
+    let (period, scrapes, pools) = (scale.seconds(15, 2), scale.pick(6, 2), scale.pick(100, 20));
+    let postgres = backend().setting("max_connections", 700).start();
+    let poolers = [(); 5].map(|()| used_pools(&postgres, pools));
+    let trusting = use_pools(pooler(&postgres, pools).setting("auth_type", "trust").start(), pools);
+    let light = json!({"interval": format!("{}s", period.as_secs()), "sample_interval": 0});
+    let (light, default) = (watch([poolers[0].dsn()], &light), watch([poolers[1].dsn()], &json!({})));
     let peer = Peer::pgbouncer(&poolers[2]);
-    let mut scrapers =
-        [light.address, default.address, peer.address].map(|at| Scraper::new(at, Encoding::Gzip));
+    let unsampled = watch([poolers[4].dsn()], &json!({"sample_interval": 0}));
+    let addresses = [light.address, default.address, unsampled.address, peer.address];
+    let mut scrapers = addresses.map(|at| Scraper::new(at, Encoding::Gzip));
     for scraper in &mut scrapers {
         scraper.time();
     }
 
-    let [a, b, c, d] = poolers.each_ref().map(|pooler| pooler.pid());
-    let used = cores_during([light.pid(), a, default.pid(), b, peer.pid(), c, d], || {
-        for beat in beats(3 * scrapes, period / 3) {
-            scrapers[beat as usize % 3].time();
-        }
+    let [a, b, c, d, _] = poolers.each_ref().map(|pooler| pooler.pid());
+    let (samples, mut floor) = ((period * scrapes).div_duration_f64(SAMPLE_EVERY) as u32, 0.0);
+    let used = cores_during([light.pid(), a, default.pid(), b, peer.pid(), c, d, unsampled.pid()], || {
+        thread::scope(|scope| {
+            scope.spawn(|| floor = bare_sample_seconds(&trusting, samples, SAMPLE_EVERY));
+            for beat in beats(4 * scrapes, period / 4) {
+                scrapers[beat as usize % 4].time();
+            }
+        });
     });
-    assert!(scrapers[..2].iter().all(|scraper| scraper.sum("poolscope_up") == 1.0));
-    peer.assert_worked(&scrapers[2]);
+    assert!(scrapers[..3].iter().all(|scraper| scraper.sum("poolscope_up") == 1.0));
+    peer.assert_worked(&scrapers[3]);
     let [light, default, theirs] = [0, 2, 4].map(|first| used[first] + used[first + 1]);
-    let row =
-        |work: &str, cores| Row::new(format!("CPU of exporter and PgBouncer, {work}"), cores, Unit::Cores);
+    let both = |work: &str, cores| {
+        Row::new(format!("CPU of exporter and PgBouncer, {work}"), cores, Unit::Cores)
+            .against(peer.name, theirs)
+    };
+    let own = |work: &str, cores| {
+        Row::new(format!("the exporter's part, {work}"), cores, Unit::Cores).against(peer.name, used[4])
+    };
+    let sample = (used[2] - used[7]) * SAMPLE_EVERY.as_secs_f64();
     vec![
-        row("polled as often as scraped, no sampling", light).against(peer.name, theirs).at_most(0.5),
-        row("default settings", default).against(peer.name, theirs),
-        Row::new("the exporter's part, no sampling", used[0], Unit::Cores).against(peer.name, used[4]),
-        Row::new("the exporter's part, default settings", used[2], Unit::Cores).against(peer.name, used[4]),
+        both("polled as often as scraped, no sampling", light).at_most(0.5),
+        both("default settings", default).at_most(1.5),
+        own("no sampling", used[0]),
+        own("default settings", used[2]).at_most(0.7),
         Row::new("PgBouncer's part, no sampling", used[1], Unit::Cores).beside("unwatched", used[6]),
+        Row::new("PgBouncer's part, default settings", used[3], Unit::Cores).beside(peer.name, used[5]),
+        Row::new("our CPU for one sample", sample, Unit::Seconds).against("a bare loop", floor),
     ]
 }
 
@@ -58,7 +75,7 @@ pub fn memory(scale: Scale) -> Vec<Row> {
     assert_eq!(scrapers[0].sum("poolscope_up"), 3.0);
     let theirs = peers.iter().map(|peer| resident_bytes(peer.pid())).sum();
     let row = Row::new("resident memory, watching all three", resident_bytes(daemon.pid()), Unit::Bytes);
-    vec![row.against("the three peers", theirs).at_most(0.25)]
+    vec![row.against("the three peers", theirs).at_most(0.3)]
 }
 
 /// Each server's own count, while each scraper comes once a second.

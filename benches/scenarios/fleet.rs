@@ -7,32 +7,49 @@ use crate::rig::{
     ConsoleLog, Encoding, Scale, Scraper, backend, beats, cores_during, empty_pools, median, peak_bytes,
     used_pools, watch,
 };
-use crate::support::{PgBouncer, json};
+use crate::support::{PgBouncer, Value, json};
 
 pub fn targets(scale: Scale) -> Vec<Row> {
     let postgres = backend().start();
     let poolers = [(); 4].map(|()| used_pools(&postgres, 10));
     let counts = scale.pick([100, 1000], [5, 50]);
-    let [few, many] = counts.map(|targets| measure(scale, &poolers, targets, 10));
+    let [few, many] = counts.map(|targets| measure(scale, &poolers, targets, 10, &json!({})));
     let row = |what: &str, value, unit| Row::new(format!("{} targets, {what}", counts[1]), value, unit);
     let mut rows = vec![
         row("missed polls", many.missed_polls, Unit::Count).at_most(0.0),
         row("failed polls", many.failed_polls, Unit::Count).at_most(0.0),
-        row("CPU", many.cores, Unit::Cores).at_most(0.5),
+        row("CPU", many.cores, Unit::Cores).at_most(0.25),
         row("peak memory", many.peak_bytes, Unit::Bytes).at_most(200.0 * 1_048_576.0),
     ];
-    rows.extend(growth("targets", counts, &few, &many));
+    rows.extend(growth("targets", counts, &few, &many, Some(11.0)));
     rows
+}
+
+/// The largest fleet that one process is meant for.
+pub fn largest(scale: Scale) -> Vec<Row> {
+    let postgres = backend().start();
+    let (poolers, count) = ([(); 4].map(|()| used_pools(&postgres, 10)), scale.pick(10_000, 200));
+    let load = measure(scale, &poolers, count, 10, &json!({"interval": "15s", "sample_interval": "1s"}));
+    let row = |what: &str, value, unit| Row::new(format!("{count} targets, {what}"), value, unit);
+    vec![
+        row("missed polls", load.missed_polls, Unit::Count).at_most(0.0),
+        row("failed polls", load.failed_polls, Unit::Count).at_most(0.0),
+        row("CPU", load.cores, Unit::Cores).at_most(1.0),
+        row("peak memory", load.peak_bytes, Unit::Bytes).at_most(500.0 * 1_048_576.0),
+        row("scrape, median", load.scrape_seconds, Unit::Seconds),
+        row("samples of each pooler", load.samples_a_second, Unit::PerSecond),
+    ]
 }
 
 pub fn pools(scale: Scale) -> Vec<Row> {
     let postgres = backend().start();
     let counts = scale.pick([1000, 10_000], [100, 1000]);
-    let [few, many] = counts.map(|pools| measure(scale, &[empty_pools(&postgres, pools)], 1, pools));
-    growth("pools", counts, &few, &many).into()
+    let [few, many] =
+        counts.map(|pools| measure(scale, &[empty_pools(&postgres, pools)], 1, pools, &json!({})));
+    growth("pools", counts, &few, &many, None).into()
 }
 
-fn growth(things: &str, counts: [usize; 2], few: &Load, many: &Load) -> [Row; 4] {
+fn growth(things: &str, counts: [usize; 2], few: &Load, many: &Load, scrape_goal: Option<f64>) -> [Row; 4] {
     let row = |what: &str, figure: fn(&Load) -> f64, unit| {
         let row = Row::new(format!("{} {things}, {what}", counts[1]), figure(many), unit);
         row.against(&format!("{} {things}", counts[0]), figure(few))
@@ -40,12 +57,14 @@ fn growth(things: &str, counts: [usize; 2], few: &Load, many: &Load) -> [Row; 4]
     [
         row("CPU", |load| load.cores, Unit::Cores).at_most(12.0),
         row("peak memory", |load| load.peak_bytes, Unit::Bytes).at_most(12.0),
-        row("scrape, median", |load| load.scrape_seconds, Unit::Seconds),
+        scrape_goal
+            .into_iter()
+            .fold(row("scrape, median", |load| load.scrape_seconds, Unit::Seconds), Row::at_most),
         row("samples of each pooler", |load| load.samples_a_second, Unit::PerSecond),
     ]
 }
 
-/// A daemon's figures over three scrapes, with the default settings.
+/// A daemon's figures over three scrapes.
 struct Load {
     cores: f64,
     peak_bytes: f64,
@@ -58,8 +77,8 @@ struct Load {
 }
 
 /// The targets point at the poolers in turn. Each pooler has this many pools.
-fn measure(scale: Scale, poolers: &[PgBouncer], targets: usize, pools: usize) -> Load {
-    let daemon = watch(poolers.iter().map(PgBouncer::dsn).cycle().take(targets), &json!({}));
+fn measure(scale: Scale, poolers: &[PgBouncer], targets: usize, pools: usize, settings: &Value) -> Load {
+    let daemon = watch(poolers.iter().map(PgBouncer::dsn).cycle().take(targets), settings);
     let mut scraper = Scraper::new(daemon.address, Encoding::Gzip);
     let log = ConsoleLog::start(&poolers[0]);
     let samples = || {

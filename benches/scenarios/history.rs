@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use self::copies::{copy_incidents, folder_bytes};
 use crate::report::{Row, Unit};
-use crate::rig::{Scale, median, poolscope};
+use crate::rig::{Scale, median, storing};
 use crate::support::{Daemon, DaemonBuilder, Dir, Saturated, Signal, Value, eventually, json};
 
 #[path = "../../tests/integration/history/copies.rs"]
@@ -26,10 +26,6 @@ pub fn run(scale: Scale) -> Vec<Row> {
     copy_incidents(&folder, 4000, 100, 10);
     rows.push(at_the_limit(&pool, &folder, scale.seconds(15, 3)));
     rows
-}
-
-fn storing(folder: &Path) -> DaemonBuilder {
-    poolscope().args(&["--storage.path", folder.to_str().unwrap()])
 }
 
 fn watching(pool: &Saturated, folder: &Path) -> DaemonBuilder {

@@ -1,6 +1,7 @@
 //! Each public function starts what it needs, measures, and returns its rows.
 
 pub mod accuracy;
+pub mod activity;
 pub mod calm;
 pub mod clients;
 pub mod cost;

@@ -41,7 +41,8 @@ pub fn first(scale: Scale) -> Vec<Row> {
             let work = format!("first scrape after a poll, {name}, {}, median", encoding.name());
             let row =
                 Row::new(work, median(&pair[0]), Unit::Seconds).faster_than(peer.name, median(&pair[1]));
-            rows.push(row.at_least(5.0).judged_if(encoding == Encoding::Gzip));
+            let goal = if *name == "PgBouncer" { 12.0 } else { 5.0 };
+            rows.push(row.at_least(goal).judged_if(encoding == Encoding::Gzip));
         }
         let [ours, theirs] = [0, 1].map(|turn| scrapers[turn].response().body.len() as f64);
         let work = format!("size of the PgBouncer scrape, {}", encoding.name());

@@ -1,5 +1,7 @@
 //! Restarts, reloads and pools that come and go, to show what the daemon fails to let go of.
 
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crate::report::{Row, Unit};
@@ -9,15 +11,19 @@ use crate::support::{Daemon, MySql, PgBouncer, Server, Signal, Value, eventually
 /// Targets on each server. Half of them get a new name at each reload.
 const COPIES: usize = 6;
 const POOLS: usize = 20;
-const GAUGES: [&str; 3] = ["process_resident_memory_bytes", "process_open_fds", "poolscope_tasks"];
+const GAUGES: [&str; 4] =
+    ["process_resident_memory_bytes", "process_open_fds", "poolscope_tasks", "poolscope_storage_bytes"];
 
 pub fn run(scale: Scale) -> Vec<Row> {
     let (mut postgres, mut mariadb) = (backend().start(), MySql::start());
     let mut pgbouncer = PgBouncer::builder().database("*", &postgres, "dbname=shop").start();
     let dsns = [pgbouncer.dsn(), postgres.dsn(), mariadb.dsn()];
-    let daemon = poolscope().config(config(&dsns, 0)).start();
+    // Retention is at work before the first fifth is over.
+    let retention = format!("--storage.retention.time={}s", scale.pick(60, 4));
+    let daemon = poolscope().args(&[&retention]).config(config(&dsns, 0)).start();
 
     let (start, mut readings) = (Instant::now(), Vec::new());
+    let pages = OpenPages::start(&daemon);
     while start.elapsed() < scale.seconds(600, 30) || readings.len() < 5 {
         let round = readings.len() + 1;
         // A restart is also how a pool goes.
@@ -41,6 +47,8 @@ pub fn run(scale: Scale) -> Vec<Row> {
         readings.push(settled(&daemon));
     }
 
+    let refreshes = pages.close();
+
     // The first fifth warms up.
     let fifth = readings.len() / 5;
     let (early, late) = (&readings[fifth..2 * fifth], &readings[readings.len() - fifth..]);
@@ -51,10 +59,40 @@ pub fn run(scale: Scale) -> Vec<Row> {
     };
     vec![
         Row::new("rounds, each with two restarts, a reload and a stall", readings.len() as f64, Unit::Count),
+        Row::new("refreshes of open pages", refreshes as f64, Unit::Count),
+        row(3, "the store's size", Unit::Bytes).at_most(1.1),
         row(0, "resident memory", Unit::Bytes).at_most(1.1),
         row(1, "descriptors", Unit::Count).at_most(1.0),
         row(2, "tasks", Unit::Count).at_most(1.0),
     ]
+}
+
+/// Three browsers' tabs, each refreshed every 2 s.
+struct OpenPages {
+    open: mpsc::Sender<()>,
+    refreshes: JoinHandle<usize>,
+}
+
+impl OpenPages {
+    fn start(daemon: &Daemon) -> Self {
+        let requests = ["/", "/incidents", "/sizing"].map(|path| daemon.request("GET", path));
+        let (open, closed) = mpsc::channel();
+        let refresh = move || {
+            let ticks = std::iter::from_fn(|| {
+                closed
+                    .recv_timeout(Duration::from_secs(2))
+                    .err()
+                    .filter(|error| *error == RecvTimeoutError::Timeout)
+            });
+            ticks.flat_map(|_| &requests).map(|request| assert_eq!(request.send().status, 200)).count()
+        };
+        Self { open, refreshes: std::thread::spawn(refresh) }
+    }
+
+    fn close(self) -> usize {
+        self.open.send(()).unwrap();
+        self.refreshes.join().unwrap()
+    }
 }
 
 fn config(dsns: &[String; 3], round: usize) -> Value {
@@ -86,11 +124,11 @@ fn stall(daemon: &Daemon, pgbouncer: &PgBouncer, database: &str) {
 }
 
 /// The least of each gauge over two seconds, so that a login check under way doesn't count.
-fn settled(daemon: &Daemon) -> [f64; 3] {
+fn settled(daemon: &Daemon) -> [f64; 4] {
     let mut scraper = Scraper::new(daemon.address, Encoding::Gzip);
     let looks = Vec::from_iter(beats(4, Duration::from_millis(550)).map(|_| {
         scraper.time();
         GAUGES.map(|gauge| scraper.series(gauge).value(gauge))
     }));
-    [0, 1, 2].map(|gauge| quantile(&Vec::from_iter(looks.iter().map(|look| look[gauge])), 0.0))
+    [0, 1, 2, 3].map(|gauge| quantile(&Vec::from_iter(looks.iter().map(|look| look[gauge])), 0.0))
 }

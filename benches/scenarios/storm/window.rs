@@ -1,13 +1,11 @@
 //! Some seconds of a pile-up, as a bystander and the kernel see them.
 
-use std::collections::HashMap;
-use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{scope, sleep};
 use std::time::{Duration, Instant};
 
 use crate::report::{Row, Unit};
-use crate::rig::{Scale, sleep_until};
+use crate::rig::{Scale, server_cores_during, sleep_until};
 use crate::support::{Daemon, Scrape, Session, json};
 
 const PAGES: u32 = 50;
@@ -38,20 +36,16 @@ impl Bystander {
     }
 
     fn until(&self, is_over: impl Fn() -> bool) -> Window {
-        let (before, start, mut worst_wait) = (cpu_nanos(self.server), Instant::now(), 0.0_f64);
-        while !is_over() {
-            let sent = Instant::now();
-            self.session.query(self.sql);
-            worst_wait = worst_wait.max(sent.elapsed().as_secs_f64());
-            sleep(Duration::from_millis(10));
-        }
-        let seconds = start.elapsed().as_secs_f64();
-        let spent =
-            |(task, nanos): (String, u64)| nanos.saturating_sub(before.get(&task).copied().unwrap_or(0));
-        Window {
-            worst_wait,
-            cores: cpu_nanos(self.server).into_iter().map(spent).sum::<u64>() as f64 / 1e9 / seconds,
-        }
+        let mut worst_wait = 0.0_f64;
+        let cores = server_cores_during(self.server, || {
+            while !is_over() {
+                let sent = Instant::now();
+                self.session.query(self.sql);
+                worst_wait = worst_wait.max(sent.elapsed().as_secs_f64());
+                sleep(Duration::from_millis(10));
+            }
+        });
+        Window { worst_wait, cores }
     }
 
     /// The rows of the target `storm`, by itself and then under callers. A scrape changes only with a poll,
@@ -118,17 +112,4 @@ pub struct Pile {
     pub size: usize,
     /// The series that counts the waiters.
     pub series: &'static str,
-}
-
-/// The CPU time of each thread of a process and of its children.
-fn cpu_nanos(pid: u32) -> HashMap<String, u64> {
-    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
-    let family = children.split_whitespace().map(str::to_owned).chain([pid.to_string()]);
-    let tasks = family.filter_map(|pid| fs::read_dir(format!("/proc/{pid}/task")).ok()).flatten().flatten();
-    let time = |task: fs::DirEntry| {
-        let nanos =
-            fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()?;
-        Some((task.file_name().into_string().ok()?, nanos))
-    };
-    tasks.filter_map(time).collect()
 }

@@ -8,15 +8,19 @@ use super::{PATIENCE, Server};
 /// Sends a start-up message to a PostgreSQL's or PgBouncer's Unix socket. Where the server trusts the user,
 /// that is a whole login, which lasts until the stream is dropped.
 pub fn begin_login(server: &Server, parameters: &[(&str, &[u8])]) -> UnixStream {
+    let mut stream = UnixStream::connect(server.dir.join(format!(".s.PGSQL.{}", server.port))).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(&startup_message(parameters)).unwrap();
+    stream
+}
+
+pub fn startup_message(parameters: &[(&str, &[u8])]) -> Vec<u8> {
     let mut message = vec![0, 3, 0, 0];
     for (name, value) in parameters {
         message.extend([name.as_bytes(), b"\0", value, b"\0"].concat());
     }
     message.push(0);
-    let mut stream = UnixStream::connect(server.dir.join(format!(".s.PGSQL.{}", server.port))).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.write_all(&[&(message.len() as u32 + 4).to_be_bytes(), &message[..]].concat()).unwrap();
-    stream
+    [&(message.len() as u32 + 4).to_be_bytes(), &message[..]].concat()
 }
 
 /// Waits until the server has accepted the login, or asked for a password.
