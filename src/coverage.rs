@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::config::TargetConfig;
+use crate::config::{Endpoint, Host, TargetConfig};
 use crate::model::PoolerDatabase;
 
 /// The most targets that are tried for a database which no target surely covers.
@@ -36,7 +36,7 @@ fn address(host: &str, port: Option<u64>) -> Address {
     ((!local).then(|| host.to_lowercase()), port)
 }
 
-fn address_of(database: &PoolerDatabase) -> Address {
+pub fn address_of(database: &PoolerDatabase) -> Address {
     address(database.host.as_deref().unwrap_or("localhost"), database.port)
 }
 
@@ -103,6 +103,21 @@ impl<'a> Coverage<'a> {
             .take(MAX_GUESSES)
             .collect()
     }
+}
+
+/// The server behind a pooler's database, alike for all its poolers. A socket or a loopback
+/// address means the pooler's own machine.
+pub fn server_behind(pooler: &Endpoint, database: &PoolerDatabase) -> String {
+    let is_remote = |host: &&str| {
+        let loopback = host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+        !(loopback || host.is_empty() || host.starts_with(['/', '@']) || *host == "localhost")
+    };
+    let own = match &pooler.host {
+        Host::Tcp(name) => Some(pooler.address.map_or_else(|| name.clone(), |address| address.to_string())),
+        _ => None,
+    };
+    let host = database.host.as_deref().filter(is_remote).or(own.as_deref().filter(is_remote));
+    format!("{}:{}", host.unwrap_or("localhost"), database.port.unwrap_or(5432))
 }
 
 /// Equal for the targets that reach one server.

@@ -23,6 +23,7 @@ mod progress;
 mod sizing;
 mod source;
 mod statement;
+mod sync;
 mod top;
 mod worker;
 

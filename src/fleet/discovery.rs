@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::sync::lock;
 use crate::config::{Cadence, TargetConfig};
 use crate::model::Failure;
 use crate::source::dial;
@@ -38,7 +39,7 @@ impl Discovery {
     /// `None` until the first look-up has ended. While the host has never resolved, the target stands under
     /// its own name, so that it shows as down.
     pub fn targets(&self) -> Option<Vec<Arc<TargetConfig>>> {
-        let addresses = self.addresses.lock().unwrap_or_else(PoisonError::into_inner).clone()?;
+        let addresses = lock(&self.addresses).clone()?;
         if addresses.is_empty() {
             return Some(vec![self.config.clone()]);
         }
@@ -71,7 +72,7 @@ async fn watch(config: Arc<TargetConfig>, addresses: Addresses, changed: Arc<Not
             );
         }
         {
-            let mut known = addresses.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut known = lock(&addresses);
             let found = match lookup {
                 Ok(found) => found.iter().map(|address| address.ip()).collect(),
                 Err(_) => known.clone().unwrap_or_default(),

@@ -6,13 +6,14 @@ mod roster;
 mod shard;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::sync::lock;
 use self::discovery::Discovery;
 pub use self::roster::{Entry, Roster};
 pub use self::shard::Shard;
@@ -58,6 +59,7 @@ impl Fleet {
             reload_error: None,
             complete: false,
             positions: HashMap::new(),
+            linked: HashMap::new(),
         };
         let fleet = Arc::new(Self {
             mode,
@@ -102,7 +104,7 @@ impl Fleet {
     }
 
     fn turn(&self) -> MutexGuard<'_, HashMap<String, Discovery>> {
-        self.discoveries.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.discoveries)
     }
 
     async fn follow_dns(self: Arc<Self>) {
@@ -197,6 +199,13 @@ fn list(roster: &mut Roster, discoveries: &HashMap<String, Discovery>) {
             roster.positions.entry(list.clone()).or_insert(first..first).end = roster.entries.len();
         }
     }
+    let mut linked = HashMap::<_, Vec<_>>::new();
+    for database in &roster.entries {
+        for pooler in HashSet::<_>::from_iter(roster.poolers_of(&database.config).map(|it| &it.config.name)) {
+            linked.entry(pooler.clone()).or_default().push(database.config.clone());
+        }
+    }
+    roster.linked = linked;
 }
 
 fn stagger(target: &TargetConfig, count: u32) -> Duration {

@@ -30,6 +30,8 @@ pub struct Roster {
     /// Whether each `discover` host has been looked up once.
     pub complete: bool,
     pub(super) positions: HashMap<String, Range<usize>>,
+    /// By a pooler's name.
+    pub(super) linked: HashMap<String, Vec<Arc<TargetConfig>>>,
 }
 
 impl Roster {
@@ -49,8 +51,7 @@ impl Roster {
 
     /// The databases that name this pooler.
     pub fn linked_to(&self, pooler: &str) -> Vec<Arc<TargetConfig>> {
-        let linked = |database: &&Entry| self.poolers_of(&database.config).any(|it| it.config.name == pooler);
-        self.entries.iter().filter(linked).map(|entry| entry.config.clone()).collect()
+        self.linked.get(pooler).cloned().unwrap_or_default()
     }
 
     /// This shard's targets, but for SQLite's.

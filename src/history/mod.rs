@@ -24,13 +24,14 @@ mod unwatched;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rusqlite::Connection;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
+use crate::sync::lock;
 pub use self::demand::StoredSetup;
 pub use self::dropped::Gone;
 use self::fault::Fault;
@@ -206,10 +207,6 @@ impl History {
         let folder = self.store.folder.clone().filter(|_| self.close.is_none());
         move || folder.as_deref().is_some_and(|folder| !file::in_use(folder))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A time as the store keeps it.

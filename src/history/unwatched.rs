@@ -91,6 +91,7 @@ pub fn restarted(db: &Connection) -> rusqlite::Result<()> {
 
 /// Deletes the spans that ended before `before`, and the oldest past `most`. Their time then counts as unknown.
 pub fn expire(db: &Connection, before: i64, most: i64) -> rusqlite::Result<()> {
+    forget_absent(db, before)?;
     let excess =
         "SELECT until FROM unwatched WHERE (SELECT count(*) FROM unwatched) > ?1 AND until IS NOT NULL
                   ORDER BY until DESC LIMIT 1 OFFSET ?1";
@@ -98,6 +99,24 @@ pub fn expire(db: &Connection, before: i64, most: i64) -> rusqlite::Result<()> {
     let before = excess.map_or(before, |excess| before.max(excess + 1));
     if db.execute("DELETE FROM unwatched WHERE until < ?1", [before])? > 0 {
         db.execute("UPDATE store SET known_since = max(known_since, ?1)", [before])?;
+    }
+    Ok(())
+}
+
+/// Forgets the targets that left before `before`, such as a pod's address. Their ids stay used.
+fn forget_absent(db: &Connection, before: i64) -> rusqlite::Result<()> {
+    let absent = "SELECT connection FROM unwatched AS span
+        WHERE until IS NULL AND since < ?1 AND why IN ('removed', 'stopped')
+            AND NOT EXISTS (SELECT 1 FROM incidents WHERE connection = span.connection) LIMIT 64";
+    let names: Vec<String> =
+        db.prepare_cached(absent)?.query_map([before], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let steps = [
+        "UPDATE store SET id_floor = max(id_floor, coalesce((SELECT last_id FROM connections WHERE name = ?1), 0))",
+        "DELETE FROM connections WHERE name = ?1",
+        "DELETE FROM unwatched WHERE connection = ?1",
+    ];
+    for name in names {
+        steps.iter().try_for_each(|step| db.prepare_cached(step)?.execute([&name]).map(drop))?;
     }
     Ok(())
 }
@@ -155,4 +174,23 @@ pub fn during(
         });
     }
     Ok(spans)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_that_left_long_ago_is_forgotten_and_its_ids_stay_used() {
+        let db = Connection::open_in_memory().unwrap();
+        crate::history::schema::migrate(&db).unwrap();
+        for (name, at, why) in [("old", 10, Why::Removed), ("new", 30, Why::Removed), ("down", 10, Why::Unreachable)] {
+            change(&db, name, at, Some(why)).unwrap();
+        }
+        db.execute("UPDATE connections SET last_id = 7 WHERE name = 'old'", []).unwrap();
+        expire(&db, 20, 100).unwrap();
+        let left = "SELECT (SELECT group_concat(name) FROM connections), (SELECT count(*) FROM unwatched), id_floor FROM store";
+        let left: (String, i64, i64) = db.query_row(left, [], |row| row.try_into()).unwrap();
+        assert_eq!(left, ("down,new".into(), 2, 7));
+    }
 }

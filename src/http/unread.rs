@@ -1,10 +1,12 @@
 //! Bounds the memory of the replies that clients have not read yet.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
+
+use crate::sync::lock;
 
 /// For all bodies together, or twice the largest where that is more.
 const MAX_BYTES: usize = 64 << 20;
@@ -30,7 +32,7 @@ struct Body {
 
 impl Unread {
     fn lock(&self) -> MutexGuard<'_, Bodies> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// The same bytes, counted until they are dropped. Past the limit, the oldest body's readers are closed.

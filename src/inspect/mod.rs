@@ -9,6 +9,7 @@ pub mod settings;
 pub mod sizing;
 pub mod status;
 pub mod targets;
+mod time;
 
 use std::collections::BTreeMap;
 

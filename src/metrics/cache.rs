@@ -7,13 +7,14 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use crate::sync::lock;
 use super::family::{Daemon, View};
 use super::render::{Gzip, Scrape};
 use crate::fleet::Fleet;
@@ -50,7 +51,7 @@ struct Bodies(Mutex<HashMap<Key, Body>>);
 
 impl Bodies {
     fn lock(&self) -> MutexGuard<'_, HashMap<Key, Body>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn get(&self, key: &Key, generation: u64) -> Option<Bytes> {
@@ -110,7 +111,7 @@ impl Builder {
             let idle = if self.bodies.lock().is_empty() { Duration::MAX } else { LIFE };
             match jobs.recv_timeout(idle) {
                 Ok((key, reply)) => {
-                    let mut gzip = self.gzip.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut gzip = lock(&self.gzip);
                     drop(reply.send(self.cached(&key).map_or_else(|| self.build(key, &mut gzip), Ok)))
                 }
                 Err(RecvTimeoutError::Timeout) => {}

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
+use crate::coverage::address_of;
 use crate::model::{Limit, PoolerDatabase, PoolerFacts};
 
 /// Counts the present pools of every database that the pooler sends to the same server as `database`, since
 /// they share its ceiling. `None` when a size is unknown, or the pooler has no such database.
 pub fn capacity(facts: &PoolerFacts, database: &str) -> Option<Limit> {
     let linked = facts.databases.iter().find(|it| it.name == database)?;
-    let same_server = facts.databases.iter().filter(|it| (&it.host, it.port) == (&linked.host, linked.port));
+    let server = address_of(linked);
+    let same_server = facts.databases.iter().filter(|it| address_of(it) == server);
     let databases: HashMap<&str, &PoolerDatabase> = same_server.map(|it| (it.name.as_str(), it)).collect();
     let users: HashMap<&str, _> =
         facts.users.iter().map(|it| (it.name.as_str(), it.max_connections)).collect();
@@ -41,7 +43,7 @@ mod tests {
     fn it_sums_the_pools_of_one_server_within_each_limit() {
         let mut facts = PoolerFacts::default();
         assert_eq!(capacity(&facts, "shop"), None);
-        for (name, host) in [("blog", "one"), ("shop", "one"), ("wiki", "two")] {
+        for (name, host) in [("blog", "localhost"), ("shop", "127.0.0.1"), ("wiki", "two")] {
             let (host, max_connections) = (Some(host.into()), Some(Limit::Unlimited));
             facts.databases.push(PoolerDatabase {
                 name: name.into(),

@@ -24,7 +24,7 @@ fn names_are_unique_and_only_counters_end_in_total() {
 #[test]
 fn the_config_refuses_every_label_of_ours_as_a_user_s() {
     // Configs were free to use these before we did.
-    const LATER: [&str; 1] = ["activity"];
+    const LATER: [&str; 2] = ["activity", "external_url"];
     for family in families() {
         let compat = family.name.starts_with("pgbouncer_");
         for label in family.labels {

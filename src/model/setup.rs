@@ -26,8 +26,11 @@ pub struct PoolerSetup {
     pub known_users: Option<u64>,
     /// The server of a database that appeared with its first client, as those of a `*` entry do.
     pub wildcard: Option<String>,
+    /// When the day on which it last did began, in Unix seconds.
+    pub wildcard_day: Option<i64>,
     pub max_clients: Option<u64>,
     pub clients_peak: Option<u64>,
+    pub clients_peak_day: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,10 +1,12 @@
 //! Measures the time that a target spends answering us.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::Instant;
+
+use crate::sync::lock;
 
 const MAX_STATEMENTS: usize = 32;
 /// The most that a statement's first run counts for.
@@ -51,7 +53,7 @@ impl Meter {
     }
 
     fn times(&self) -> MutexGuard<'_, Times> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -3,13 +3,13 @@
 //! Several targets may share a server, and each has a login check besides its kept connection, so no one
 //! connection knows them all. A name wouldn't do: MySQL lists none, and any client may take ours.
 
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use crate::sync::lock;
 use super::dial;
 use crate::config::Endpoint;
 use crate::model::Session;
@@ -23,14 +23,37 @@ const PATIENCE: Duration = Duration::from_millis(250);
 
 /// Every connection of this process, by a ticket of its own.
 #[derive(Default)]
-pub struct Registry {
-    entries: Mutex<BTreeMap<u64, Entry>>,
-    next_ticket: AtomicU64,
+pub struct Registry(Mutex<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    next_ticket: u64,
+    by_ticket: BTreeMap<u64, Entry>,
+    by_place: BTreeSet<(String, u64)>,
+    by_server: BTreeSet<(String, u64)>,
+    /// In the order of their closing.
+    closed: VecDeque<(Instant, u64)>,
 }
 
 impl Registry {
-    fn entries(&self) -> MutexGuard<'_, BTreeMap<u64, Entry>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Without those that no server lists any longer.
+    fn entries(&self) -> MutexGuard<'_, Entries> {
+        let mut all = lock(&self.0);
+        while let Some(&(_, ticket)) = all.closed.front().filter(|(closed, _)| closed.elapsed() >= LINGER) {
+            all.closed.pop_front();
+            if let Some(Entry { place, known, .. }) = all.by_ticket.remove(&ticket) {
+                all.by_place.remove(&(place, ticket));
+                all.by_server.remove(&(known.map(|it| it.server).unwrap_or_default(), ticket));
+            }
+        }
+        all
+    }
+}
+
+impl Entries {
+    fn under<'a>(&'a self, index: &'a BTreeSet<(String, u64)>, key: &str) -> impl Iterator<Item = (u64, &'a Entry)> + use<'a> {
+        let tickets = index.range((key.to_owned(), 0)..=(key.to_owned(), u64::MAX));
+        tickets.filter_map(|(_, ticket)| Some((*ticket, self.by_ticket.get(ticket)?)))
     }
 }
 
@@ -63,17 +86,21 @@ pub struct Own {
 
 impl Own {
     pub fn logging_in(registry: &Arc<Registry>, endpoint: &Endpoint) -> Self {
-        let (ticket, place) = (registry.next_ticket.fetch_add(1, Ordering::Relaxed), dial::place(endpoint));
+        let place = dial::place(endpoint);
         let entry = Entry { place: place.clone(), user: endpoint.user.clone(), known: None, closed: None };
         let mut all = registry.entries();
-        all.retain(|_, entry| entry.closed.is_none_or(|closed| closed.elapsed() < LINGER));
-        all.insert(ticket, entry);
+        all.next_ticket += 1;
+        let ticket = all.next_ticket;
+        all.by_place.insert((place.clone(), ticket));
+        all.by_ticket.insert(ticket, entry);
         Self { registry: registry.clone(), ticket, place, server: String::new() }
     }
 
     pub fn logged_in(&mut self, identity: Identity) {
         self.server.clone_from(&identity.server);
-        if let Some(entry) = self.registry.entries().get_mut(&self.ticket) {
+        let mut all = self.registry.entries();
+        all.by_server.insert((identity.server.clone(), self.ticket));
+        if let Some(entry) = all.by_ticket.get_mut(&self.ticket) {
             entry.known = Some(identity);
         }
     }
@@ -104,20 +131,16 @@ impl Own {
     }
 
     pub fn count_now(&self) -> u64 {
-        self.registry
-            .entries()
-            .values()
-            .filter(|entry| entry.closed.is_none() && entry.on(&self.server).is_some())
-            .count() as u64
+        let all = self.registry.entries();
+        all.under(&all.by_server, &self.server).filter(|(_, entry)| entry.closed.is_none()).count() as u64
     }
 
     fn remove_known(&self, sessions: &mut Vec<Session>) {
         let all = self.registry.entries();
         let mut ours: Vec<_> = all
-            .values()
-            .filter(|entry| entry.closed.is_none_or(|closed| closed.elapsed() < LINGER))
-            .filter_map(|entry| {
-                let known = entry.on(&self.server)?;
+            .under(&all.by_server, &self.server)
+            .filter_map(|(_, entry)| {
+                let known = entry.known.as_ref()?;
                 Some((known.id, Some(known.user.as_str()), known.application_name.as_deref()))
             })
             .collect();
@@ -130,18 +153,15 @@ impl Own {
 
     /// Waits for the connections to this address that are `busy` now, and says whether there was one.
     async fn wait_while(&self, busy: impl Fn(&Entry) -> bool) -> bool {
-        let mut tickets: Vec<u64> = self
-            .registry
-            .entries()
-            .iter()
-            .filter(|(_, entry)| entry.place == self.place && busy(entry))
-            .map(|(ticket, _)| *ticket)
-            .collect();
+        let mut tickets: Vec<u64> = {
+            let all = self.registry.entries();
+            all.under(&all.by_place, &self.place).filter(|(_, entry)| busy(entry)).map(|(ticket, _)| ticket).collect()
+        };
         let (waited, until) = (!tickets.is_empty(), Instant::now() + PATIENCE);
         while !tickets.is_empty() && Instant::now() < until {
             sleep(Duration::from_millis(10)).await;
             let all = self.registry.entries();
-            tickets.retain(|ticket| all.get(ticket).is_some_and(&busy));
+            tickets.retain(|ticket| all.by_ticket.get(ticket).is_some_and(&busy));
         }
         waited
     }
@@ -149,7 +169,9 @@ impl Own {
 
 impl Drop for Own {
     fn drop(&mut self) {
-        if let Some(entry) = self.registry.entries().get_mut(&self.ticket) {
+        let mut all = self.registry.entries();
+        all.closed.push_back((Instant::now(), self.ticket));
+        if let Some(entry) = all.by_ticket.get_mut(&self.ticket) {
             entry.closed = Some(Instant::now());
         }
     }
@@ -158,9 +180,5 @@ impl Drop for Own {
 impl Entry {
     fn is_logging_in(&self) -> bool {
         self.known.is_none() && self.closed.is_none()
-    }
-
-    fn on(&self, server: &str) -> Option<&Identity> {
-        self.known.as_ref().filter(|known| known.server == server)
     }
 }

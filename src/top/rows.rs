@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::fleet::Roster;
@@ -154,9 +154,10 @@ fn of_target(target: &Arc<Target>, now: Moment) -> Vec<Row> {
         Some(facts) => of_pools(target, &state, facts, now, new),
         None => vec![of_database(new(Place::Target), snapshot, now)],
     };
+    let positions: BTreeMap<_, _> = rows.iter().enumerate().map(|(at, row)| (row.id.place.clone(), at)).collect();
     for open in target.open_incidents() {
         let place = open.incident.place;
-        let at = rows.iter().position(|row| row.id.place == place).unwrap_or_else(|| {
+        let at = positions.get(&place).copied().unwrap_or_else(|| {
             rows.push(new(place));
             rows.len() - 1
         });
@@ -192,14 +193,12 @@ fn of_pools(
     let row = |key: &PoolKey| {
         let (pool, queue) = (facts.pool(key), queues.get(key));
         let waiting = queue.map_or(0, |queue| queue.waiting);
-        // Pools past `max_pools` have no history of their own, which must not look like calm.
-        let charted = state.capped.as_ref().is_none_or(|listed| listed.pool(key).is_some());
         Row {
             waiting: Some(waiting),
             longest_wait: queue.filter(|_| waiting > 0).map(|queue| queue.longest_wait_seconds),
             used: queue.map(|queue| queue.busy).or(pool.map(|pool| pool.busy())),
             limit: pool.and_then(|pool| pool.size).and_then(Limit::finite),
-            watched: if charted { watched.clone() } else { Arc::default() },
+            watched: if state.has_history(key) { watched.clone() } else { Arc::default() },
             peaks: history.history(key, now.instant),
             suspect: waiting > 0,
             ..new(Place::Pool(key.clone()))

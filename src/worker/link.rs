@@ -4,13 +4,14 @@ use std::future::Future;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::sync::lock;
 use super::Shared;
 use super::budget::{Budget, Purpose};
 use super::deadline::Deadline;
@@ -68,11 +69,11 @@ impl Link {
 
     /// How long a read of this purpose must wait for the budget. The caller does the waiting.
     pub fn wait_for(&self, purpose: Purpose) -> Duration {
-        self.budget.lock().unwrap_or_else(PoisonError::into_inner).0.wait(purpose, Instant::now())
+        lock(&self.budget).0.wait(purpose, Instant::now())
     }
 
     fn charge(&self, purpose: Purpose) {
-        let (budget, charged) = &mut *self.budget.lock().unwrap_or_else(PoisonError::into_inner);
+        let (budget, charged) = &mut *lock(&self.budget);
         let before = std::mem::replace(charged, self.spent());
         budget.charge(purpose, *charged - before, Instant::now());
     }

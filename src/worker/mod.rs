@@ -3,6 +3,8 @@
 mod activity;
 mod budget;
 mod deadline;
+mod highest;
+mod incident_log;
 mod link;
 mod linked;
 mod login;
@@ -22,7 +24,7 @@ mod state;
 mod trackers;
 mod usual;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -30,6 +32,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::sync::lock;
 use self::link::Link;
 pub use self::pool_demand::ServerState;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
@@ -129,11 +132,11 @@ impl Target {
     }
 
     pub fn queues(&self) -> MutexGuard<'_, Queues> {
-        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queues)
     }
 
     pub fn last_reads(&self) -> MutexGuard<'_, LastReads> {
-        self.last_reads.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.last_reads)
     }
 
     /// Waits for the first poll to end.

@@ -3,13 +3,14 @@
 //! With a global `auth_user`, PgBouncer 1.18 queues a console login by a user who is not in its auth file for
 //! ever, also once we hang up. Each such login takes one of `max_client_conn` until PgBouncer restarts.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use crate::sync::lock;
 use super::link::{CLOSING, contained};
 use crate::config::TargetConfig;
 use crate::descriptors::Permit;
@@ -112,6 +113,6 @@ impl Opener {
     }
 
     fn unanswered(&self) -> MutexGuard<'_, Unanswered> {
-        self.unanswered.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.unanswered)
     }
 }

@@ -1,6 +1,6 @@
 //! One pool's demand: when its rollups begin, end and are saved, and what is left out of them.
 
-use super::sizing::Highest;
+use super::highest::Highest;
 use crate::model::{Activity, Cause, Finding, Limit, PoolLoad, Rollup};
 use crate::sizing::{
     LEAST_LOAD_SECONDS, LOOKBACK, Meter, Need, Period, ROLLUP_SECONDS, Suggestion, advise_alone,

@@ -1,43 +1,25 @@
 //! The demand of a pooler's pools, from every sample and poll. A pool that is never seen in use costs nothing.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{MutexGuard};
 use std::time::{Duration, UNIX_EPOCH};
 
 use tokio::time::Instant;
 
+use crate::sync::lock;
+use super::highest::Highest;
+use crate::config::Endpoint;
+use crate::coverage::server_behind;
 use super::Target;
 use super::pool_demand::{Clock, PoolDemand, ServerState};
-use crate::model::{Limit, Moment, Place, PoolKey, PoolLoad, PoolerDatabase, PoolerFacts, Rollup};
+use crate::model::{Limit, Moment, Place, PoolKey, PoolLoad, PoolerDatabase, PoolerFacts, PoolerSetup, Rollup};
 use crate::sizing::{LOOKBACK, Suggestion};
 
 const REVIEW_EVERY: Duration = Duration::from_millis(900);
 const PEAK_SECONDS: i64 = 60;
 /// Polls stand in for samples when sampling is off, if they come at least this often.
 const LONGEST_POLL_GAP: Duration = Duration::from_secs(61);
-
-/// The highest of the values since some time.
-#[derive(Default)]
-pub(super) struct Highest(VecDeque<(i64, u64)>);
-
-impl Highest {
-    pub fn add(&mut self, at: i64, value: u64, kept_seconds: i64) {
-        while self.0.back().is_some_and(|(_, before)| *before <= value) {
-            self.0.pop_back();
-        }
-        while self.0.front().is_some_and(|(then, _)| at - then > kept_seconds) {
-            self.0.pop_front();
-        }
-        if self.0.back().is_none_or(|(then, _)| *then != at) {
-            self.0.push_back((at, value));
-        }
-    }
-
-    pub fn since(&self, time: i64) -> Option<u64> {
-        self.0.iter().find(|(at, _)| *at >= time).map(|(_, value)| *value)
-    }
-}
 
 #[derive(Default)]
 pub struct Demand {
@@ -53,8 +35,9 @@ pub struct Demand {
     clients_peak: Highest,
     /// Hashes of the databases that the last poll listed, sorted.
     databases: Option<Vec<u64>>,
-    /// A database that appeared with its first client. The console has no other sign of a `*` entry.
-    pub appeared: Option<Box<PoolerDatabase>>,
+    /// The day and the server of a database that appeared with its first client. The console has no other sign
+    /// of a `*` entry.
+    pub wildcard: Option<(i64, String)>,
     /// By the pooler's name for a database. Most have no entry.
     pub servers: HashMap<String, ServerState>,
 }
@@ -78,12 +61,13 @@ impl Demand {
         }
     }
 
-    fn follow_poll(&mut self, facts: &PoolerFacts) {
+    fn follow_poll(&mut self, facts: &PoolerFacts, pooler: &Endpoint) {
+        // By the day, which keeps the list short and the stored setup unchanged.
+        let (day, kept) = (self.clock.unix - self.clock.unix % 86_400, LOOKBACK.as_secs() as i64);
         if let Some(clients) = facts.clients {
-            // By the day, which keeps the list short.
-            let day = self.clock.unix - self.clock.unix % 86_400;
-            self.clients_peak.add(day, clients, LOOKBACK.as_secs() as i64);
+            self.clients_peak.add(day, clients, kept);
         }
+        self.wildcard.take_if(|(then, _)| day - *then > kept);
         if facts.tables.databases.is_none() {
             return;
         }
@@ -91,7 +75,8 @@ impl Demand {
         if let Some(before) = &self.databases {
             let has_pool = |name| facts.pools.binary_search_by(|pool| pool.key.database.cmp(name)).is_ok();
             let mut new = facts.databases.iter().filter(|it| before.binary_search(&hash(it)).is_err());
-            self.appeared = new.find(|it| has_pool(&it.name)).cloned().map(Box::new).or(self.appeared.take());
+            let appeared = new.find(|it| has_pool(&it.name)).map(|it| (day, server_behind(pooler, it)));
+            self.wildcard = appeared.or(self.wildcard.take());
         }
         let hashes = self.databases.get_or_insert_default();
         hashes.clear();
@@ -124,14 +109,23 @@ impl Demand {
         !self.pools.is_empty()
     }
 
-    pub fn clients_peak(&self) -> Option<u64> {
-        self.clients_peak.since(i64::MIN)
+    /// With its day.
+    pub fn clients_peak(&self) -> Option<(i64, u64)> {
+        self.clients_peak.of_all()
+    }
+
+    /// Takes up what the daemon had learnt before a restart.
+    pub fn restore(&mut self, stored: &PoolerSetup) {
+        if let Some((day, peak)) = stored.clients_peak_day.zip(stored.clients_peak) {
+            self.clients_peak.add_earlier(day, peak);
+        }
+        self.wildcard = self.wildcard.take().or(stored.wildcard_day.zip(stored.wildcard.clone()));
     }
 }
 
 impl Target {
     pub fn demand(&self) -> MutexGuard<'_, Demand> {
-        self.demand.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.demand)
     }
 
     /// The size for a pool whose clients queue now. It needs no 20 s of load, and does no I/O.
@@ -154,7 +148,7 @@ impl Target {
             demand.other_peak.add(unix, others.sum(), PEAK_SECONDS);
         }
         if std::mem::replace(&mut demand.polls, state.polls) != state.polls {
-            demand.follow_poll(facts);
+            demand.follow_poll(facts, &self.config.endpoint);
         }
         if !demand.pools.is_empty() && demand.reviewed.is_none_or(|then| now.instant - then >= REVIEW_EVERY) {
             demand.reviewed = Some(now.instant);
@@ -166,11 +160,11 @@ impl Target {
     /// Applies the latest diagnoses and sizes, and saves the rollups that are due.
     fn review_demand(&self, facts: &PoolerFacts) {
         let incidents = self.open_incidents();
+        let incidents: BTreeMap<_, _> = incidents.iter().map(|it| (&it.incident.place, it)).collect();
         let mut due = Vec::new();
         let Demand { pools, servers, clock, .. } = &mut *self.demand();
         pools.retain(|key, pool| {
-            let stalled =
-                incidents.iter().find(|it| matches!(&it.incident.place, Place::Pool(it) if it == key));
+            let stalled = (!incidents.is_empty()).then(|| incidents.get(&Place::Pool(key.clone()))).flatten();
             let latest = stalled.map(|it| it.latest.as_ref().and_then(|latest| latest.findings.first()));
             let (server, listed) = (servers.get(&key.database), facts.pool(key));
             pool.follow(latest.map(|finding| finding.map(|it| &**it)), server, *clock);
@@ -208,6 +202,16 @@ fn unix_seconds(now: Moment) -> i64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_restart_keeps_the_peak_of_clients_and_the_wildcard() {
+        let mut demand = Demand::default();
+        demand.clients_peak.add(86_400, 5, i64::MAX);
+        let (clients_peak, wildcard) = (Some(900), Some("db:5432".to_owned()));
+        let (clients_peak_day, wildcard_day) = (Some(0), Some(0));
+        demand.restore(&PoolerSetup { clients_peak, clients_peak_day, wildcard, wildcard_day, ..Default::default() });
+        assert_eq!((demand.clients_peak(), demand.wildcard), (Some((0, 900)), Some((0, "db:5432".into()))));
+    }
 
     #[test]
     fn a_silence_is_not_counted_and_the_peak_lasts_a_minute() {

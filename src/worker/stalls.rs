@@ -4,7 +4,8 @@ use std::sync::MutexGuard;
 
 use super::Target;
 use super::linked::pool_incidents;
-use super::trackers::{Tracked, lock};
+use super::trackers::Tracked;
+use crate::sync::lock;
 use crate::coverage::speaks_for;
 use crate::incidents::{OpenIncident, Surroundings, Tracker};
 use crate::model::{DatabaseSample, Evidence, Finding, Moment, Place, PoolLoad, TimelinePoint};

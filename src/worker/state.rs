@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use super::Sampled;
 use super::usual::UsualHolds;
-use crate::model::{Failure, Moment, PoolerFacts, Reason, Snapshot};
+use crate::model::{Failure, Moment, PoolKey, PoolerFacts, Reason, Snapshot};
 
 #[derive(Clone, Debug, Default)]
 pub struct TargetState {
@@ -44,6 +44,11 @@ impl TargetState {
     pub fn refuses_clients(&self, clients: Option<u64>) -> bool {
         let facts = self.snapshot().and_then(Snapshot::pooler);
         facts.is_some_and(|facts| facts.refuses_clients(clients))
+    }
+
+    /// False for a pool past `max_pools`, whose lack of a history must not look like calm.
+    pub fn has_history(&self, pool: &PoolKey) -> bool {
+        self.capped.as_ref().is_none_or(|listed| listed.pool(pool).is_some())
     }
 
     /// A pooler's lists under the names that its series have.

@@ -1,8 +1,9 @@
 //! Each target's incident tracker. The daemon owns them, so they outlive a worker that a reload replaces.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
+use crate::sync::lock;
 use super::linked::add_database_activities;
 use super::{Shared, Target};
 use crate::config::{Cadence, TargetConfig};
@@ -25,10 +26,6 @@ pub struct Tracked {
 #[derive(Default)]
 pub struct Trackers {
     by_name: Mutex<HashMap<String, Arc<Mutex<Tracked>>>>,
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Shared {

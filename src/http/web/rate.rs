@@ -1,10 +1,11 @@
 //! `rate_limit`: one token bucket for all callers.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::sync::lock;
 use crate::config::document::{Field, Problem};
 use crate::config::values;
 
@@ -35,7 +36,7 @@ impl RateLimit {
 
     /// Takes a token, or tells how long the next one will be.
     pub fn take(&self) -> Result<(), Duration> {
-        let mut bucket = self.bucket.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bucket = lock(&self.bucket);
         let now = Instant::now();
         let tokens = self.burst.min(bucket.0 + (now - bucket.1).div_duration_f64(self.interval));
         if tokens < 1.0 {

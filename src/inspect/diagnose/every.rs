@@ -18,7 +18,11 @@ pub async fn read_every(roster: &Roster, database: Option<&str>, limit: usize) -
     }
     let mut notes = Vec::new();
     if subjects.len() > MAX_MEMBERS {
-        let is_calm = |target: &Target| target.stalled().is_empty() && target.state().up() != Some(false);
+        let stalls = |name: &str| roster.get(name).and_then(|it| it.target.as_ref()).is_some_and(|it| !it.stalled().is_empty());
+        let is_calm = |target: &Target| {
+            let linked = roster.linked_to(&target.config.name);
+            target.state().up() != Some(false) && !linked.iter().chain([&target.config]).any(|it| stalls(&it.name))
+        };
         subjects.sort_by_cached_key(|subject| is_calm(&subject.target));
         let left_out = subjects.split_off(MAX_MEMBERS).len();
         notes.push(format!("{left_out} targets were not asked: those that stall or are down came first; name a `connection` or a `group`"));

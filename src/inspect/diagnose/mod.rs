@@ -11,6 +11,7 @@ mod watch;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -23,7 +24,7 @@ use crate::coverage::speaks_for;
 use crate::diagnose::{Index, Scope, Verdict, database_verdicts, pool_verdicts, pooler_verdicts};
 use crate::explain;
 use crate::fleet::Roster;
-use crate::model::{Cause, Finding, Moment, PoolKey, PoolLoad, Recording, Section, ServerState};
+use crate::model::{Cause, Failure, Finding, Moment, PoolKey, PoolLoad, Recording, Section, ServerState};
 use crate::sizing::{Suggestion, suggest_from_samples};
 use crate::source::pgbouncer::reuseport_warning;
 use crate::worker::Target;
@@ -171,11 +172,15 @@ async fn of_pooler(
         databases.extend(linked.iter().filter_map(|config| roster.get(&config.name)?.target.clone()));
     }
     databases.retain(|target| target.config.tools.diagnose);
+    databases.sort_by_cached_key(|target| target.stalled().is_empty());
     let left_out = databases.split_off(databases.len().min(MAX_LINKED)).len();
 
     let wanted = |key: &PoolKey| database.is_none_or(|name| key.database == name);
     let mut recorder = Recorder::new(roster, Some(pooler.clone()), databases.clone());
-    let recording = watch(&mut recorder, pooler, &wanted).await?;
+    let recording = match watch(&mut recorder, pooler, &wanted).await {
+        Ok(recording) => recording,
+        Err(failure) => return without_pooler(roster, subject, failure, &databases, database, limit).await,
+    };
     let index = Index::new(&recording);
     let mut verdicts = pooler_verdicts(&index);
     verdicts.retain(|it| database.is_none() || it.database.is_none() || it.database.as_deref() == database);
@@ -234,6 +239,34 @@ async fn of_pooler(
     let gaps = snapshot.map_or(&[][..], |snapshot| &snapshot.gaps);
     let observed = observed.with_gaps(gaps, &[Section::Databases, Section::Config, Section::Users]);
     Ok(Diagnosis::new(findings, notes, observed, limit))
+}
+
+/// The trouble in the databases behind a pooler that can't be read. With none, its failure is the answer.
+async fn without_pooler(
+    roster: &Roster,
+    subject: &Subject,
+    failure: Failure,
+    databases: &[Arc<Target>],
+    database: Option<&str>,
+    limit: usize,
+) -> Result<Diagnosis, Refusal> {
+    let ask = |target: Arc<Target>| async move {
+        let mut recorder = Recorder::new(roster, None, vec![target.clone()]);
+        let recording = watch(&mut recorder, &target, &|_| false).await.ok()?;
+        let spoken = speaks_for(&target.config, roster.entries.iter().map(|entry| &entry.config));
+        let asked = |name: Option<&str>| database.is_none() || name.is_none() || name == database;
+        let wanted = |name: Option<&str>| subject.linked.is_some() || (spoken(name) && asked(name));
+        let verdicts = database_verdicts(&Index::new(&recording), &target.config.name, &wanted);
+        Some(explain_all(&target, &recording, verdicts, limit))
+    };
+    let observed = Observed::at(Moment::now());
+    let found = join_all(databases.iter().cloned().map(ask)).await.into_iter().flatten().flatten();
+    let findings = Vec::from_iter(found.filter(|finding| finding.cause != Cause::Unknown));
+    if findings.is_empty() {
+        return Err(failure.into());
+    }
+    let note = format!("{} can't be read: {failure}; {}", subject.target.config.name, failure.hint);
+    Ok(Diagnosis::new(findings, vec![note], observed, limit))
 }
 
 /// Whether a database's finding is about the same trouble as one of those that rest on the same target.

@@ -174,7 +174,11 @@ impl Map {
             BTreeSet::from_iter(chosen.keys().chain(others).filter(|name| self.poolers.contains_key(*name)));
         if all.len() > MOST_POOLERS {
             let error = format!("{} poolers would be read, and the limit is {MOST_POOLERS}", all.len());
-            return Err(Refusal::new(error, "name one pooler, database or group as `connection`"));
+            let hint = match chosen.len() > MOST_POOLERS {
+                true => "name one pooler, database or group as `connection`",
+                false => "all poolers of a server are added up; measure one with `poolscope sizing --for 60s --target DSN`",
+            };
+            return Err(Refusal::new(error, hint));
         }
         Ok(all)
     }

@@ -9,7 +9,7 @@ mod report;
 pub mod setups;
 mod terminal;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use self::map::Map;
@@ -48,8 +48,11 @@ pub async fn read(
         setups.iter_mut().for_each(|(name, stored)| {
             stored.watched = roster.get(name).is_some_and(|it| it.target.is_some())
         });
-        let live = roster.polled().filter_map(|it| Some((it.config.name.clone(), setups::of(roster, it)?)));
-        setups.extend(live.map(|(name, setup)| (name, StoredSetup { setup, watched: true })));
+        for target in roster.polled() {
+            tokio::task::consume_budget().await;
+            let live = setups::of(roster, target).map(|setup| StoredSetup { setup, watched: true });
+            setups.extend(live.map(|live| (target.config.name.clone(), live)));
+        }
     }
     let map = Map::new(setups, question.connection.as_deref());
     let chosen = map.choose(question, roster)?;
@@ -62,12 +65,12 @@ pub async fn read(
         let read = periods_of(history, name, &map.poolers[name], open, question.since).await;
         periods.insert(name.as_str(), read.map_err(unreadable)?);
     }
+    let on_servers: HashSet<_> =
+        servers.iter().flat_map(|server| server.routes.keys().chain(server.target.as_ref().map(|it| &it.0))).collect();
     for target in roster.iter().flat_map(|roster| roster.polled()) {
         let name = &target.config.name;
         let concerned = periods.contains_key(name.as_str())
-            || servers.iter().any(|server| {
-                server.routes.contains_key(name) || server.target.as_ref().is_some_and(|it| it.0 == *name)
-            })
+            || on_servers.contains(name)
             || (question.connection.is_none() && target.config.endpoint.kind.is_pooler());
         if let Some(Err(failure)) = target.state().latest.as_ref().filter(|_| concerned) {
             notes.push(format!(

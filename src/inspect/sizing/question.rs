@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use crate::inspect::time::time;
 use crate::inspect::{Refusal, limit};
 use crate::sizing::LOOKBACK;
 
@@ -43,7 +44,8 @@ impl Question {
             "give the number of pooler processes to plan for, those that run now included",
         )?;
         let rows = number("limit", |it| it.fract() == 0.0, "a whole number", "1000 is the most")?;
-        let since = given("since").map(|text| time(&text)).transpose()?;
+        let no_time = || Refusal::new("`since` is not a time", "give an RFC 3339 time, or a span such as 12h");
+        let since = given("since").map(|text| time(text.trim()).ok_or_else(no_time)).transpose()?;
         Ok(Self {
             connection: given("connection"),
             database: given("database"),
@@ -53,12 +55,4 @@ impl Question {
             limit: limit(rows.map(|rows| rows as i64)),
         })
     }
-}
-
-fn time(text: &str) -> Result<SystemTime, Refusal> {
-    let ago = humantime::parse_duration(&text.trim().to_lowercase())
-        .ok()
-        .and_then(|span| SystemTime::now().checked_sub(span));
-    let time = ago.or_else(|| Some(chrono::DateTime::parse_from_rfc3339(text.trim()).ok()?.into()));
-    time.ok_or_else(|| Refusal::new("`since` is not a time", "give an RFC 3339 time, or a span such as 12h"))
 }

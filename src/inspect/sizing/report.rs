@@ -151,11 +151,12 @@ pub fn build(
     poolers.sort_by_key(|row| (row.fits != Some(false), row.ini.is_empty()));
     let ((servers, more_servers), (poolers, more_poolers)) =
         (cut(server_rows, question.limit), cut(poolers, question.limit));
+    let left_out = notes.split_off(notes.len().min(question.limit)).len();
+    notes.extend((left_out > 0).then(|| format!("{left_out} more notes are left out.")));
     notes.extend(
         (more_servers || more_poolers)
             .then(|| format!("Only the first {} servers and poolers are listed.", question.limit)),
     );
-    notes.truncate(question.limit);
     Report { pools, pools_truncated, servers, poolers, notes }
 }
 

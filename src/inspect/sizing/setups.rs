@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::config::{Endpoint, Host, TargetConfig};
-use crate::coverage::Coverage;
+use crate::config::TargetConfig;
+use crate::coverage::{Coverage, server_behind};
 use crate::fleet::{Fleet, Roster};
 use crate::model::{
     Cause, DatabaseSetup, Limit, PoolerDatabase, PoolerFacts, PoolerSetup, ServerSetup, Setup, UserSetup,
@@ -27,7 +26,13 @@ const SAVE_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 pub async fn keep(fleet: &Fleet) {
     let mut saved = Saved::default();
     let (mut due, mut told) = (Instant::now(), Vec::new());
-    fleet.complete_roster().await;
+    let roster = fleet.complete_roster().await;
+    for (name, stored) in fleet.shared.history.setups().await.unwrap_or_default() {
+        if let (Some(target), Setup::Pooler(setup)) = (roster.get(&name).and_then(|it| it.target.as_ref()), stored.setup) {
+            target.demand().restore(&setup);
+        }
+    }
+    drop(roster);
     loop {
         sleep(EVERY).await;
         let roster = fleet.roster();
@@ -46,10 +51,16 @@ struct Saved {
     hasher: RandomState,
     hashes: HashMap<String, u64>,
     names: Option<u64>,
+    storage_errors: u64,
 }
 
 impl Saved {
     async fn update(&mut self, fleet: &Fleet, roster: &Roster) {
+        // After an error, a write may have been dropped, or the whole store replaced.
+        let storage_errors = fleet.shared.history.health().errors;
+        if storage_errors != self.storage_errors && fleet.shared.history.health().failing.is_none() {
+            *self = Self { storage_errors, ..Self::default() };
+        }
         let names = Vec::from_iter(roster.polled().map(|target| &target.config.name));
         let hash = Some(self.hasher.hash_one(&names));
         if std::mem::replace(&mut self.names, hash) != hash {
@@ -132,7 +143,7 @@ fn of_pooler(target: &Target, facts: &PoolerFacts) -> Option<PoolerSetup> {
         let cell = |column| rows.get(&Some(&*it.name))?.text(column).filter(|text| !text.is_empty());
         DatabaseSetup {
             name: it.name.clone(),
-            server: server_of(&target.config.endpoint, it),
+            server: server_behind(&target.config.endpoint, it),
             host: it.host.clone(),
             port: it.port,
             backend_database: it.backend_database.clone(),
@@ -150,9 +161,9 @@ fn of_pooler(target: &Target, facts: &PoolerFacts) -> Option<PoolerSetup> {
         limit: it.max_connections.and_then(Limit::finite),
     });
     let setting = |key| facts.tables.setting(key).filter(|value| !value.is_empty());
-    let (appeared, clients_peak) = {
+    let (wildcard, clients_peak) = {
         let demand = target.demand();
-        (demand.appeared.clone(), demand.clients_peak())
+        (demand.wildcard.clone(), demand.clients_peak())
     };
     Some(PoolerSetup {
         groups: groups(&target.config),
@@ -161,9 +172,11 @@ fn of_pooler(target: &Target, facts: &PoolerFacts) -> Option<PoolerSetup> {
         pools: facts.pools.iter().map(|pool| pool.key.clone()).collect(),
         user_limit: setting("max_user_connections").and_then(|value| value.parse().ok()).filter(|it| *it > 0),
         known_users: facts.tables.list("users").filter(|_| setting("auth_user").is_none()),
-        wildcard: appeared.map(|it| server_of(&target.config.endpoint, &it)),
+        wildcard_day: wildcard.as_ref().map(|(day, _)| *day),
+        wildcard: wildcard.map(|(_, server)| server),
         max_clients: facts.max_clients,
-        clients_peak: clients_peak.max(facts.clients),
+        clients_peak: clients_peak.map(|(_, peak)| peak).max(facts.clients),
+        clients_peak_day: clients_peak.map(|(day, _)| day),
     })
 }
 
@@ -182,7 +195,7 @@ fn of_server(roster: &Roster, target: &Target) -> ServerSetup {
         };
         let databases = leading_to(target, pooler, facts);
         pooled = databases.iter().fold(pooled, |sum, it| Some(sum?.saturating_add(it.connections?)));
-        let servers = BTreeSet::from_iter(databases.iter().map(|it| server_of(&entry.config.endpoint, it)));
+        let servers = BTreeSet::from_iter(databases.iter().map(|it| server_behind(&entry.config.endpoint, it)));
         routes.extend(servers.is_empty().then(|| (entry.config.name.clone(), None)));
         routes.extend(servers.into_iter().map(|server| (entry.config.name.clone(), Some(server))));
     }
@@ -203,21 +216,7 @@ fn of_server(roster: &Roster, target: &Target) -> ServerSetup {
 fn leading_to<'a>(database: &Target, pooler: &Target, facts: &'a PoolerFacts) -> Vec<&'a PoolerDatabase> {
     let coverage = Coverage::new(std::slice::from_ref(&database.config), &facts.databases);
     let covered = facts.databases.iter().filter(|it| coverage.of(&it.name).iter().any(|link| link.certain));
-    let server = |it| server_of(&pooler.config.endpoint, it);
+    let server = |it| server_behind(&pooler.config.endpoint, it);
     let servers: HashSet<_> = covered.map(server).collect();
     facts.databases.iter().filter(|it| servers.contains(&server(it))).collect()
-}
-
-/// A socket or a loopback address means the pooler's own machine.
-fn server_of(pooler: &Endpoint, database: &PoolerDatabase) -> String {
-    let is_remote = |host: &&str| {
-        let loopback = host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-        !(loopback || host.is_empty() || host.starts_with(['/', '@']) || *host == "localhost")
-    };
-    let own = match &pooler.host {
-        Host::Tcp(name) => Some(pooler.address.map_or_else(|| name.clone(), |address| address.to_string())),
-        _ => None,
-    };
-    let host = database.host.as_deref().filter(is_remote).or(own.as_deref().filter(is_remote));
-    format!("{}:{}", host.unwrap_or("localhost"), database.port.unwrap_or(5432))
 }

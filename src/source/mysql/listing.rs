@@ -26,6 +26,7 @@ impl Listing {
         with_text: bool,
     ) -> Result<Self, Failure> {
         let flavor = read.link.flavor;
+        let exact = pileup::exact_row_waits(flavor, status);
         let with_text = with_text && status.running() <= MOST_STATEMENTS as u64;
         let busiest = status.running().max(status.row_waits().unwrap_or_default());
         if flavor != Flavor::MySql84 && busiest > MOST_WAITERS {
@@ -39,8 +40,8 @@ impl Listing {
                 let hint = "SHOW ENGINE INNODB STATUS is cheap, and lists the open transactions; look for the \
                             oldest that holds row locks and waits for none";
                 // Below the limit, the rest may be waits for AUTO_INCREMENT, which the counter leaves out.
-                let waits = pileup::exact_row_waits(flavor, status).filter(|waits| *waits > MOST_WAITERS);
-                return Ok(Self::without_innodb(threads, status, waits, transactions::VIEW.gap(&why, hint)));
+                let waits = exact.filter(|waits| *waits > MOST_WAITERS);
+                return Ok(Self::without_innodb(threads, exact, waits, transactions::VIEW.gap(&why, hint)));
             }
         }
         // InnoDB comes first: a transaction that begins between the two reads would make a long sleep look
@@ -50,12 +51,7 @@ impl Listing {
             Err(failure) => {
                 let threads = threads::list(read, None, with_text).await?;
                 let gap = transactions::VIEW.gap(&failure.message, failure.hint);
-                return Ok(Self::without_innodb(
-                    threads,
-                    status,
-                    pileup::exact_row_waits(flavor, status),
-                    gap,
-                ));
+                return Ok(Self::without_innodb(threads, exact, exact, gap));
             }
         };
         let open: Vec<_> = transactions.iter().map(|transaction| transaction.thread).collect();
@@ -69,10 +65,11 @@ impl Listing {
         Ok(Self { blocked: Some(waiting(&threads)), threads, transactions: Ok(transactions) })
     }
 
-    fn without_innodb(mut threads: Threads, status: &Status, row_waits: Option<u64>, gap: Gap) -> Self {
+    /// At least `counted` connections wait for a row. `row_waits` is that number, if it leaves none out.
+    fn without_innodb(mut threads: Threads, counted: Option<u64>, row_waits: Option<u64>, gap: Gap) -> Self {
         let suspects = threads.values().filter(|thread| thread.may_wait_for_a_row()).count() as u64;
         let blocked = row_waits.map(|waits| waiting(&threads) + waits.min(suspects));
-        pileup::deduce(&mut threads, status.row_waits().unwrap_or_default());
+        pileup::deduce(&mut threads, counted.unwrap_or(0));
         Self { threads, transactions: Err(gap), blocked }
     }
 }

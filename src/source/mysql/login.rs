@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{MutexGuard};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -10,6 +10,7 @@ use mysql_async::{ClientIdentity, Conn, OptsBuilder, SslOpts};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
 
+use crate::sync::lock;
 use super::{Servers, errors};
 use crate::config::{Endpoint, Host, TlsMode};
 use crate::model::{Failure, Reason};
@@ -84,7 +85,7 @@ async fn tcp(endpoint: &Endpoint, options: OptsBuilder, servers: &Servers) -> Re
 }
 
 fn plain_servers(servers: &Servers) -> MutexGuard<'_, BTreeMap<String, Instant>> {
-    let mut servers = servers.without_tls.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut servers = lock(&servers.without_tls);
     servers.retain(|_, asked| asked.elapsed() < PLAIN_FOR);
     servers
 }

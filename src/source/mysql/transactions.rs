@@ -1,11 +1,12 @@
 //! InnoDB's open transactions. Without them an open transaction looks like sleep, and a wait for a row like work.
 
 use std::collections::BTreeMap;
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{MutexGuard};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
+use crate::sync::lock;
 use super::link::Link;
 use super::read::{Read, View};
 use super::threads::{self, Thread, Threads};
@@ -60,7 +61,7 @@ pub fn note_read(link: &Link) {
 }
 
 fn last_reads(link: &Link) -> MutexGuard<'_, BTreeMap<String, Instant>> {
-    link.context.shared.mysql.innodb_reads.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&link.context.shared.mysql.innodb_reads)
 }
 
 /// The inner error costs this list alone.

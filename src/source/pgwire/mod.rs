@@ -10,11 +10,12 @@ mod login;
 mod passfile;
 mod socket;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use secrecy::SecretString;
 
+use crate::sync::lock;
 pub use self::errors::identifier;
 pub use self::greeting::greets;
 pub use self::socket::RawRow;
@@ -78,7 +79,7 @@ impl Wire {
     }
 
     fn slot(&self) -> MutexGuard<'_, Option<Socket>> {
-        self.socket.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.socket)
     }
 
     fn take(&self) -> Result<Socket, Failure> {

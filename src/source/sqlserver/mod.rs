@@ -26,8 +26,8 @@ const MOST_WAITERS: u64 = 100;
 pub struct SqlServer {
     client: Client,
     context: Context,
-    /// As of the last poll.
-    max_connections: Option<u64>,
+    /// As last read; `None` before that.
+    max_connections: Option<Option<u64>>,
     redactor: Option<Redactor>,
 }
 
@@ -46,14 +46,11 @@ impl SqlServer {
         let mut read = Read::begin(&mut self.client, &self.context.meter, target, deadline).await?;
         let counts = |all: &[Row]| Some((rows::activity(all)?, rows::blocked_requests(all)));
         let (activity, blocked) = read.restricted(&ACTIVITY, counts).await?.unzip();
-        self.max_connections = match read.access.azure_database {
-            true => read.restricted(&CEILING_AZURE, rows::ceiling).await?,
-            false => read.section(&CEILING, rows::ceiling).await?,
-        };
+        let max_connections = *self.max_connections.insert(ceiling(&mut read).await?);
         let facts = DatabaseFacts {
             own_connections: None,
             activity,
-            max_connections: self.max_connections,
+            max_connections,
             // The dedicated administrator connection is on top of the ceiling.
             reserved_connections: Some(0),
             blocked: match blocked {
@@ -79,8 +76,11 @@ impl SqlServer {
         let mut sample = DatabaseSample::empty(Moment::now());
         let mut read = Read::begin(&mut self.client, &self.context.meter, target, deadline).await?;
         let others = sample::fill(&mut sample, &mut read, depth, self.redactor.as_mut()).await?;
+        if self.max_connections.is_none() {
+            self.max_connections = Some(ceiling(&mut read).await?);
+        }
         let headroom =
-            others.zip(self.max_connections).map(|(others, ceiling)| Headroom { used: others + 1, ceiling });
+            others.zip(self.max_connections.flatten()).map(|(others, ceiling)| Headroom { used: others + 1, ceiling });
         Ok(DatabaseSample { headroom, gaps: read.gaps, ..sample })
     }
 
@@ -93,5 +93,12 @@ impl SqlServer {
     pub async fn close(self) {
         // TDS has no goodbye, and the socket closes either way.
         let _ = self.client.close().await;
+    }
+}
+
+async fn ceiling(read: &mut Read<'_>) -> Result<Option<u64>, Failure> {
+    match read.access.azure_database {
+        true => read.restricted(&CEILING_AZURE, rows::ceiling).await,
+        false => read.section(&CEILING, rows::ceiling).await,
     }
 }

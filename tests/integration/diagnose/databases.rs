@@ -121,3 +121,27 @@ fn a_database_that_has_not_opted_in_is_not_answered() {
     let error = Daemon::start(config).call_error("diagnose", json!({"connection": "db"}));
     assert!(error["hint"].as_str().unwrap().contains("diagnose"), "{error}");
 }
+
+#[test]
+fn a_linked_database_is_diagnosed_while_its_pooler_is_down() {
+    let (postgres, closed) = (Postgres::start(), crate::support::Port::reserve());
+    let daemon = Daemon::watch(json!([
+        {"name": "pooler", "dsn": format!("pgbouncer://stats@127.0.0.1:{closed}")},
+        {"name": "shop", "dsn": postgres.dsn(), "pooler": "pooler", "tools": ["diagnose"]},
+    ]));
+    assert!(daemon.try_call("diagnose", json!({"connection": "shop"})).is_err(), "calm would be a guess");
+
+    let (head, mut waiter) = (postgres.session("head"), postgres.session("waiter"));
+    head.query("BEGIN; SELECT pg_advisory_xact_lock(1)");
+    waiter.send("SELECT pg_advisory_xact_lock(1)");
+    for arguments in [json!({"connection": "shop"}), json!({})] {
+        let answer = eventually("the lock", || {
+            daemon
+                .try_call("diagnose", arguments.clone())
+                .ok()
+                .filter(|it| it["findings"][0]["cause"] == "lock_wait")
+        });
+        assert_eq!(answer["findings"][0]["root_blockers"][0]["application_name"], "head");
+        assert!(answer["notes"].to_string().contains("pooler can't be read"), "{answer}");
+    }
+}

@@ -82,7 +82,7 @@ async fn list(reader: &Reader<'_>, parameters: Parameters<'_>) -> Result<(Filter
     if parameters.get("limit").is_none() {
         filter.limit = LISTED;
     }
-    let listing = reader.list(parameters.get("connection").as_deref(), &filter).await?;
+    let listing = reader.list(parameters.get("connection").or_else(|| parameters.get("group")).as_deref(), &filter).await?;
     Ok((filter, listing))
 }
 

@@ -77,7 +77,7 @@ impl Row<'_> {
     fn render(&self, now: Moment) -> Markup {
         let Self { view, pool, waiting, .. } = *self;
         let age = |moment: &Moment| (now.instant - moment.instant).as_secs();
-        let watched: Vec<_> = view
+        let mut watched: Vec<_> = view
             .target
             .stalls()
             .tracker
@@ -86,6 +86,9 @@ impl Row<'_> {
             .iter()
             .map(|(first, last)| (age(first), age(last)))
             .collect();
+        if !view.target.state().has_history(&pool.key) {
+            watched.clear();
+        }
         let slots = slots(&watched, &view.target.queues().history(&pool.key, now.instant));
         let old = view.last_sample.filter(|seen| age(seen) > SLOT_SECONDS);
         html! { tr #(format!("pool:{:?}", (view.name(), &pool.key.database, &pool.key.user))) {
