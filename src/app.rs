@@ -83,7 +83,7 @@ pub async fn reading(
     external_url: Option<String>,
 ) -> Result<Arc<Fleet>, String> {
     let named = inputs.file.is_some() || !inputs.targets.is_empty() || inputs.exporter_dsn.is_some();
-    let config = if named || !history.is_on_disk() { reload::read(inputs).await? } else { Config::default() };
+    let config = if named || !history.is_on_disk() { reload::read(inputs)? } else { Config::default() };
     external_url.into_iter().for_each(|base| history.set_base_url(base));
     Ok(Fleet::start_with(config, Shard::default(), Mode::OnDemand, history))
 }
@@ -117,7 +117,7 @@ pub async fn stdio(
 /// Watches the targets for as long as `top` shows them.
 pub async fn top(inputs: &Inputs) -> Result<(), String> {
     top::check_terminal()?;
-    let fleet = Fleet::start(reload::read(inputs).await?, Shard::default(), Mode::Scheduled);
+    let fleet = Fleet::start(reload::read(inputs)?, Shard::default(), Mode::Scheduled);
     let shown = tokio::select! {
         shown = top::show(&fleet) => shown,
         () = capture::run(&fleet) => Ok(()),

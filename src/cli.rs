@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
+use crate::commands::{diagnose, incidents, sizing};
 use crate::config::Inputs;
 use crate::fleet::{Shard, reload};
 use crate::http::{FIXED_PATHS, web};
-use crate::inspect::{diagnose, incidents, sizing};
 use crate::{app, base_url, check, healthy, history, logging};
 
 const FAILED: u8 = 1;
@@ -139,9 +139,9 @@ enum Command {
         targets: Targets,
     },
     /// Lists past incidents from --storage.path
-    Incidents(incidents::command::List),
+    Incidents(incidents::List),
     /// Prints one incident from --storage.path as Markdown, for a post-mortem
-    Report(incidents::command::Report),
+    Report(incidents::Report),
     /// Shows who waits and why, live in the terminal
     Top {
         #[command(flatten)]
@@ -150,7 +150,7 @@ enum Command {
     /// Says what each pool's size should be, and whether the servers can take it
     Sizing {
         #[command(flatten)]
-        flags: sizing::command::Flags,
+        flags: sizing::Flags,
         #[command(flatten)]
         targets: Targets,
     },
@@ -240,23 +240,20 @@ async fn run(cli: Cli, log: logging::Log) -> Result<bool, String> {
         }
         Some(Command::Check { offline, .. }) => {
             web::Watcher::load(web_config_file).await?;
-            let config =
-                if offline { reload::read(&inputs).await } else { reload::read_to_serve(&inputs).await };
+            let config = if offline { reload::read(&inputs) } else { reload::read_to_serve(&inputs).await };
             Ok(check::run(&config?, offline).await)
         }
-        Some(Command::Diagnose { name, json, .. }) => {
-            diagnose::command::run(&inputs, name.as_deref(), json).await
-        }
+        Some(Command::Diagnose { name, json, .. }) => diagnose::run(&inputs, name.as_deref(), json).await,
         Some(Command::Sizing { flags, .. }) => {
-            sizing::command::run(&inputs, cli.storage.path.as_deref(), &flags).await
+            sizing::run(&inputs, cli.storage.path.as_deref(), &flags).await
         }
         Some(Command::Incidents(asked)) => {
             let fleet = app::reading(&inputs, cli.storage.read_only()?, cli.external_url).await?;
-            incidents::command::list(fleet.complete_roster().await, &asked).await
+            incidents::list(fleet.complete_roster().await, &asked).await
         }
         Some(Command::Report(asked)) => {
             let fleet = app::reading(&inputs, cli.storage.read_only()?, cli.external_url).await?;
-            incidents::command::report(fleet.complete_roster().await, &asked).await
+            incidents::report(fleet.complete_roster().await, &asked).await
         }
         Some(Command::Mcp { .. }) => app::stdio(&inputs, &cli.storage, cli.external_url).await.map(|()| true),
         Some(Command::Top { .. }) => app::top(&inputs).await.map(|()| true),

@@ -11,7 +11,7 @@ use crate::model::PoolerDatabase;
 const MAX_GUESSES: usize = 8;
 
 #[derive(Clone, Debug)]
-pub struct Link {
+pub struct Candidate {
     /// It may not have opted in to `diagnose`, and then the pool has no evidence from the database.
     pub target: Arc<TargetConfig>,
     /// False when it is only a guess that the pool leads to this target's server. Matching connections may
@@ -66,7 +66,7 @@ impl<'a> Coverage<'a> {
     }
 
     /// At most one target for each server, which is more than one only where the pooler's entry is.
-    pub fn of(&self, name: &str) -> Vec<Link> {
+    pub fn of(&self, name: &str) -> Vec<Candidate> {
         let database = self.databases.get(name);
         let at = database.map(|it| address_of(it));
         let backend = database.and_then(|it| it.backend_database.as_deref()).unwrap_or(name);
@@ -90,7 +90,7 @@ impl<'a> Coverage<'a> {
             if certain || own || !elsewhere || same_port {
                 // A server that is sure comes before the pool's own database, and that before an opt-in.
                 let rank = (!certain, !own, target.covers.is_none(), !target.tools.diagnose);
-                ranked.push((rank, Link { target: Arc::clone(target), certain, same_address }));
+                ranked.push((rank, Candidate { target: Arc::clone(target), certain, same_address }));
             }
         }
         ranked.sort_by_key(|(rank, _)| *rank);

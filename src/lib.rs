@@ -4,6 +4,7 @@ mod app;
 mod base_url;
 mod check;
 pub mod cli;
+mod commands;
 mod config;
 mod coverage;
 mod descriptors;

@@ -108,8 +108,9 @@ async fn read(
         let mut needs = connection.needs(target, deadline).await?;
         // A view that only a diagnosis reads may be refused too.
         for gap in connection.sample(target, Depth::All, deadline).await?.gaps {
-            let is_told = snapshot.gaps.iter().chain(&needs).any(|told| told.hint.contains(&gap.hint));
-            needs.extend((!is_told).then_some(gap));
+            let is_already_reported =
+                snapshot.gaps.iter().chain(&needs).any(|told| told.hint.contains(&gap.hint));
+            needs.extend((!is_already_reported).then_some(gap));
         }
         Ok((snapshot, needs))
     };

@@ -3,6 +3,7 @@
 use std::io::{BufWriter, Write};
 
 use crate::config::TargetConfig;
+use crate::explain::terminal::aligned;
 use crate::explain::words::printable;
 use crate::model::{Failure, PoolerDatabase, Reason};
 use crate::source::dial;
@@ -95,13 +96,7 @@ pub fn print(rows: &[Row]) {
 fn table(rows: &[Row]) -> impl Iterator<Item = String> {
     let cells = |row: &Row| {
         let version = row.version.as_deref().unwrap_or("-");
-        [&row.name, row.kind, &row.address, version, &row.status.text()].map(printable)
+        [&row.name, row.kind, &row.address, version, &row.status.text()].map(str::to_owned)
     };
-    let heading = ["TARGET", "KIND", "ADDRESS", "VERSION", "STATUS"].map(str::to_owned);
-    let rows = std::iter::once(heading).chain(rows.iter().map(cells));
-    // One long name doesn't widen every row.
-    let widths = rows.clone().fold([0; 5], |widths: [usize; 5], row| {
-        std::array::from_fn(|column| widths[column].max(row[column].chars().count().min(60)))
-    });
-    rows.map(move |row| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect())
+    aligned(["TARGET", "KIND", "ADDRESS", "VERSION", "STATUS"], rows.iter().map(cells)).into_iter()
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::builder::ConfigBuilder;
 use super::context::Context;
 use super::document::{Field, Mapping, Node, Problem};
 use super::dsn::{self, Origin};
 use super::endpoint::Endpoint;
 use super::error::shown;
-use super::roster::Roster;
 use super::types::TargetConfig;
 use super::values;
 
@@ -15,7 +15,7 @@ use super::values;
 const PARAMETERS: [&str; 7] =
     ["sslmode", "sslrootcert", "sslcert", "sslkey", "instanceName", "authentication", "domain"];
 
-pub fn read(root: &Node, context: &Context, roster: &mut Roster) -> Result<(), Problem> {
+pub fn read(root: &Node, context: &Context, builder: &mut ConfigBuilder) -> Result<(), Problem> {
     let top = root.root().mapping()?;
     let sources = top.get("sources").map(Field::items).unwrap_or_default();
     if sources.is_empty() {
@@ -23,15 +23,15 @@ pub fn read(root: &Node, context: &Context, roster: &mut Roster) -> Result<(), P
             "has no [[sources]]; add one with an `id` and a `dsn`, or write poolscope's own format in a .yaml file",
         ));
     }
-    roster.room_for(sources.len()).map_err(Problem::whole_file)?;
-    roster.tool_per_source = sources.len() > 1;
+    builder.room_for(sources.len()).map_err(Problem::whole_file)?;
+    builder.tool_per_source = sources.len() > 1;
     for entry in sources {
         let before = context.spent();
-        let (target, others) = source(entry, context, &mut roster.warnings)?;
-        let added = roster.add_hosts(target, others, context.spent() - before, entry.line(), context);
+        let (target, others) = source(entry, context, &mut builder.warnings)?;
+        let added = builder.add_hosts(target, others, context.spent() - before, entry.line(), context);
         added.map_err(|message| entry.problem(message))?;
     }
-    tools(top.get("tools").map(Field::items).unwrap_or_default(), context, roster)
+    tools(top.get("tools").map(Field::items).unwrap_or_default(), context, builder)
 }
 
 fn source(
@@ -89,7 +89,7 @@ fn unsupported(keys: &Mapping, context: &Context) -> Result<Option<String>, Prob
     }))
 }
 
-fn tools(entries: Vec<Field>, context: &Context, roster: &mut Roster) -> Result<(), Problem> {
+fn tools(entries: Vec<Field>, context: &Context, builder: &mut ConfigBuilder) -> Result<(), Problem> {
     let mut others = BTreeSet::new();
     for entry in entries {
         let keys = entry.mapping()?;
@@ -100,7 +100,7 @@ fn tools(entries: Vec<Field>, context: &Context, roster: &mut Roster) -> Result<
             others.insert(shown(&name));
             continue;
         }
-        context.parse(required("source")?, |id| match roster.all_mut(id) {
+        context.parse(required("source")?, |id| match builder.all_mut(id) {
             Some(targets) => {
                 targets.for_each(|target| target.tools.health_check = !target.endpoint.kind.is_pooler());
                 Ok(())
@@ -111,7 +111,7 @@ fn tools(entries: Vec<Field>, context: &Context, roster: &mut Roster) -> Result<
     if !others.is_empty() {
         let more = if others.len() > 10 { " and more" } else { "" };
         let names = others.into_iter().take(10).collect::<Vec<_>>().join(", ");
-        roster
+        builder
             .warnings
             .push(format!("poolscope runs nobody's SQL, so it leaves out the tools {names}{more}"));
     }

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
+use super::builder::ConfigBuilder;
 use super::context::Context;
 use super::dsn::{self, Origin};
 use super::endpoint::{Endpoint, Host};
 use super::error::ConfigError;
-use super::roster::Roster;
 use super::types::{Compat, TargetConfig, Tools};
 use super::values;
 use crate::model::Kind;
@@ -26,12 +26,12 @@ pub struct Inputs {
     pub exporter_pid_file: Option<PathBuf>,
 }
 
-pub fn read(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Result<(), ConfigError> {
-    read_exporter(inputs, context, roster).map_err(ConfigError)?;
-    read_targets(inputs, context, roster).map_err(ConfigError)
+pub fn read(inputs: &Inputs, context: &Context, builder: &mut ConfigBuilder) -> Result<(), ConfigError> {
+    read_exporter(inputs, context, builder).map_err(ConfigError)?;
+    read_targets(inputs, context, builder).map_err(ConfigError)
 }
 
-fn read_exporter(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Result<(), String> {
+fn read_exporter(inputs: &Inputs, context: &Context, builder: &mut ConfigBuilder) -> Result<(), String> {
     let Some(text) = &inputs.exporter_dsn else {
         return match inputs.exporter_pid_file {
             Some(_) => Err(format!("--pgBouncer.pid-file needs {EXPORTER_FLAG}; in a file, use `pid_file`")),
@@ -39,18 +39,18 @@ fn read_exporter(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Res
         };
     };
     let dsn = dsn::parse_exporter(text, context).map_err(|fault| format!("{EXPORTER_FLAG} {fault}"))?;
-    let (mut target, _) = dsn.into_target("pgbouncer".to_owned(), &mut roster.warnings);
+    let (mut target, _) = dsn.into_target("pgbouncer".to_owned(), &mut builder.warnings);
     target.compat = Compat::InPlace;
     target.pid_file = inputs.exporter_pid_file.clone().filter(|path| !path.as_os_str().is_empty());
-    roster.add(target, 0, context)
+    builder.add(target, 0, context)
 }
 
-fn read_targets(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Result<(), String> {
+fn read_targets(inputs: &Inputs, context: &Context, builder: &mut ConfigBuilder) -> Result<(), String> {
     let mut tools = Tools::default();
     for list in &inputs.tools {
         values::add_tools(&mut tools, list).map_err(|fault| format!("--tools {fault}"))?;
     }
-    roster.room_for(inputs.targets.len())?;
+    builder.room_for(inputs.targets.len())?;
     let mut given = Vec::new();
     for (index, text) in inputs.targets.iter().enumerate() {
         let flag =
@@ -82,20 +82,20 @@ fn read_targets(inputs: &Inputs, context: &Context, roster: &mut Roster) -> Resu
         let is_named = name.is_some();
         let name = match name {
             Some(name) => values::name(name).map_err(|fault| format!("the name {fault}")),
-            None => names.free(&dsn.endpoint, roster),
+            None => names.free(&dsn.endpoint, builder),
         };
         let (mut target, others) =
-            dsn.into_target(name.map_err(|fault| format!("{flag}: {fault}"))?, &mut roster.warnings);
+            dsn.into_target(name.map_err(|fault| format!("{flag}: {fault}"))?, &mut builder.warnings);
         if !target.endpoint.kind.is_pooler() {
             target.opt_in(tools, inputs.statements);
         }
         let added = if is_named {
-            roster.add_hosts(target, others, 0, 0, context)
+            builder.add_hosts(target, others, 0, 0, context)
         } else {
-            roster.add(target.clone(), 0, context).and_then(|()| {
+            builder.add(target.clone(), 0, context).and_then(|()| {
                 others.into_iter().try_for_each(|endpoint| {
-                    let name = names.free(&endpoint, roster)?;
-                    roster.add(TargetConfig { name, endpoint, ..target.clone() }, 0, context)
+                    let name = names.free(&endpoint, builder)?;
+                    builder.add(TargetConfig { name, endpoint, ..target.clone() }, 0, context)
                 })
             })
         };
@@ -111,14 +111,14 @@ struct Names<'a> {
 }
 
 impl Names<'_> {
-    fn free(&mut self, endpoint: &Endpoint, roster: &Roster) -> Result<String, String> {
+    fn free(&mut self, endpoint: &Endpoint, builder: &ConfigBuilder) -> Result<String, String> {
         let stem = values::name(&default_name(endpoint))
             .map_err(|_| "the address makes no name; give one, as in NAME=DSN")?;
         let repeat = self.repeats.entry(stem.clone()).or_default();
         loop {
             *repeat += 1;
             let name = if *repeat == 1 { stem.clone() } else { format!("{stem}-{repeat}") };
-            if !self.given.contains(name.as_str()) && roster.get(&name).is_none() {
+            if !self.given.contains(name.as_str()) && builder.get(&name).is_none() {
                 return Ok(name);
             }
         }

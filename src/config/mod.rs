@@ -1,5 +1,6 @@
 //! Files, flags and DSNs, turned into checked types.
 
+mod builder;
 mod context;
 mod dbhub;
 pub mod document;
@@ -8,7 +9,6 @@ mod endpoint;
 mod error;
 mod flags;
 mod native;
-mod roster;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -17,12 +17,12 @@ pub mod values;
 
 use std::path::{Path, PathBuf};
 
+use builder::ConfigBuilder;
 use context::{Context, Environment};
 use document::{Node, Problem};
 pub use endpoint::{ChannelBinding, Endpoint, Host, Tls, TlsMode};
 pub use error::ConfigError;
 pub use flags::Inputs;
-use roster::Roster;
 pub use types::{Cadence, Compat, Config, Secret, TargetConfig, Tools};
 
 /// Reads and checks everything. It blocks, and touches no server and no `password_file`.
@@ -31,35 +31,35 @@ pub fn load(inputs: &Inputs) -> Result<Config, ConfigError> {
 }
 
 fn load_in(inputs: &Inputs, environment: Environment) -> Result<Config, ConfigError> {
-    let mut roster = Roster::default();
+    let mut builder = ConfigBuilder::default();
     let mut context = Context::new(PathBuf::new(), environment);
     if let Some(path) = &inputs.my_cnf {
         context.mysql_options = dsn::option_file::read(path, &context)?;
     }
     // The flags' targets come first in time, so that the file's `pooler` may name them.
-    flags::read(inputs, &context, &mut roster)?;
+    flags::read(inputs, &context, &mut builder)?;
     if let Some(path) = &inputs.file {
         context.folder = document::folder_of(path);
-        read_file(path, &context, &mut roster)?;
+        read_file(path, &context, &mut builder)?;
     }
-    roster.finish()
+    builder.finish()
 }
 
-fn read_file(path: &Path, context: &Context, roster: &mut Roster) -> Result<(), ConfigError> {
+fn read_file(path: &Path, context: &Context, builder: &mut ConfigBuilder) -> Result<(), ConfigError> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let known = roster.warnings.len();
+    let known = builder.warnings.len();
     let counted = |root: Node| context.spend(root.weight()).map(|()| root).map_err(Problem::whole_file);
     match extension.as_str() {
         "yaml" | "yml" => {
-            document::read_yaml(path).and_then(counted).and_then(|root| native::read(&root, context, roster))
+            document::read_yaml(path).and_then(counted).and_then(|root| native::read(&root, context, builder))
         }
         "toml" => {
-            document::read_toml(path).and_then(counted).and_then(|root| dbhub::read(&root, context, roster))
+            document::read_toml(path).and_then(counted).and_then(|root| dbhub::read(&root, context, builder))
         }
         _ => Err(Problem::whole_file("the name must end in .yaml or .yml, or in .toml for a DBHub file")),
     }
     .map_err(|problem| ConfigError::in_file(path, problem))?;
-    for warning in &mut roster.warnings[known..] {
+    for warning in &mut builder.warnings[known..] {
         *warning = format!("{}: {warning}", path.display());
     }
     Ok(())

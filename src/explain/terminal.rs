@@ -3,6 +3,8 @@
 use super::words::{self, CONNECTION_COLUMNS, connection_cells, printable};
 use crate::model::{Finding, MoreConnections, Tags, TimeSpent};
 
+const WIDEST_COLUMN: usize = 64;
+
 const INDENT: &str = "   ";
 
 /// One target's findings, numbered, and then `notes` on what could not be read.
@@ -85,13 +87,22 @@ fn tags(tags: Option<&Tags>) -> String {
 fn table(rows: Vec<[String; CONNECTION_COLUMNS.len()]>) -> Vec<String> {
     let filled: Vec<_> =
         (0..CONNECTION_COLUMNS.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
-    let rows: Vec<_> = std::iter::once(CONNECTION_COLUMNS.map(str::to_uppercase))
-        .chain(rows.into_iter().map(|row| row.map(|cell| printable(&cell))))
-        .collect();
-    let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-    let columns: Vec<_> = filled.into_iter().map(|at| (at, width(at) + 2)).collect();
-    rows.iter()
-        .map(|row| columns.iter().map(|&(at, width)| format!("{:width$}", row[at])).collect())
+    let headings = filled.iter().map(|&at| CONNECTION_COLUMNS[at].to_uppercase());
+    aligned(headings, rows.iter().map(|row| filled.iter().map(|&at| &row[at])))
+}
+
+/// Columns under their headings. One long cell doesn't widen every row.
+pub fn aligned(
+    headings: impl IntoIterator<Item = impl AsRef<str>>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>,
+) -> Vec<String> {
+    let mut all = vec![Vec::from_iter(headings.into_iter().map(|it| it.as_ref().to_owned()))];
+    all.extend(rows.into_iter().map(|row| row.into_iter().map(|cell| printable(cell.as_ref())).collect()));
+    let width =
+        |at: usize| all.iter().map(|row| row[at].chars().count().min(WIDEST_COLUMN)).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..all[0].len()).map(width));
+    all.iter()
+        .map(|row| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect())
         .collect()
 }
 

@@ -1,17 +1,12 @@
 //! Small phrases that findings, the terminal and the page share.
 
 use crate::diagnose::Client;
+pub use crate::model::is_printable;
 use crate::model::{Activity, ConnectionSummary, Finding, Lock, LockKind, SessionState, Waiters};
 
 /// The headings of [`connection_cells`].
 pub const CONNECTION_COLUMNS: [&str; 9] =
     ["role", "pid", "state", "waits on", "for", "user", "application", "address", "blocked by"];
-
-/// False for a character that could move a terminal's cursor or reorder the text around it.
-pub fn is_printable(c: char) -> bool {
-    !c.is_control()
-        && !matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
 
 /// Spells out each character that is not printable.
 pub fn printable(text: &str) -> String {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::sync::lock;
 use crate::config::{Cadence, TargetConfig};
 use crate::model::Failure;
 use crate::source::dial;
+use crate::sync::lock;
 
 /// For a target on a cron `schedule`.
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(5);

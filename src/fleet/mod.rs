@@ -13,12 +13,12 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::sync::lock;
 use self::discovery::Discovery;
 pub use self::roster::{Entry, Roster};
 pub use self::shard::Shard;
 use crate::config::{Cadence, Config, TargetConfig};
 use crate::history::History;
+use crate::sync::lock;
 use crate::worker::{Shared, Target};
 
 /// New targets start this far apart, or closer if they would not fit in their interval or `MAX_SPREAD`.

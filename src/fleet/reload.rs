@@ -41,7 +41,7 @@ impl From<Option<Metadata>> for Version {
 
 /// The first read, which also logs the config's warnings. It blocks, as nothing else runs yet. Another
 /// thread would cost 64 MiB of address space, which glibc reserves for each.
-pub async fn read(inputs: &Inputs) -> Result<Config, String> {
+pub fn read(inputs: &Inputs) -> Result<Config, String> {
     logged(config::load(inputs))
 }
 
@@ -55,7 +55,7 @@ fn logged(loaded: Result<Config, ConfigError>) -> Result<Config, String> {
 
 /// As [`read`], and the token that guards the private routes must be readable too.
 pub async fn read_to_serve(inputs: &Inputs) -> Result<Config, String> {
-    with_readable_token(read(inputs).await?).await
+    with_readable_token(read(inputs)?).await
 }
 
 async fn read_again(inputs: &Inputs) -> Result<Config, String> {

@@ -31,7 +31,6 @@ use rusqlite::Connection;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
-use crate::sync::lock;
 pub use self::demand::StoredSetup;
 pub use self::dropped::Gone;
 use self::fault::Fault;
@@ -47,6 +46,7 @@ pub use self::retention::Limits;
 pub use self::unwatched::{Unwatched, Why};
 use self::writer::Writer;
 use crate::model::{Incident, TimelinePoint};
+use crate::sync::lock;
 
 /// The daemon starts without a disk that takes longer.
 const OPEN_WITHIN: Duration = Duration::from_secs(5);

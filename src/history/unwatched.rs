@@ -184,7 +184,9 @@ mod tests {
     fn a_target_that_left_long_ago_is_forgotten_and_its_ids_stay_used() {
         let db = Connection::open_in_memory().unwrap();
         crate::history::schema::migrate(&db).unwrap();
-        for (name, at, why) in [("old", 10, Why::Removed), ("new", 30, Why::Removed), ("down", 10, Why::Unreachable)] {
+        for (name, at, why) in
+            [("old", 10, Why::Removed), ("new", 30, Why::Removed), ("down", 10, Why::Unreachable)]
+        {
             change(&db, name, at, Some(why)).unwrap();
         }
         db.execute("UPDATE connections SET last_id = 7 WHERE name = 'old'", []).unwrap();

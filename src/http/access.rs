@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{AUTHORIZATION, HOST, ORIGIN};
 use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Uri};
@@ -10,6 +9,7 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::basic_auth;
 use super::web::Users;
 use crate::config::Secret;
 use crate::source::password;
@@ -115,16 +115,7 @@ fn credential(headers: &HeaderMap) -> Option<Vec<u8>> {
     let value = std::str::from_utf8(headers.get(AUTHORIZATION)?.as_bytes()).ok()?;
     let token = match value.split_once(' ')? {
         (scheme, token) if scheme.eq_ignore_ascii_case("bearer") => token.trim().into(),
-        _ => basic(headers)?.1.into_bytes(),
+        _ => basic_auth::credentials(headers)?.1.into_bytes(),
     };
     Some(token).filter(|token: &Vec<u8>| !token.is_empty())
-}
-
-/// The user and password of Basic authentication.
-pub fn basic(headers: &HeaderMap) -> Option<(String, String)> {
-    let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    let pair =
-        BASE64_STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    let (user, password) = std::str::from_utf8(&pair).ok()?.split_once(':')?;
-    Some((user.to_owned(), password.to_owned()))
 }

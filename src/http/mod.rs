@@ -1,6 +1,7 @@
 //! The HTTP routes.
 
 mod access;
+mod basic_auth;
 pub mod listen;
 mod page;
 mod reply;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::database_load::{Context, DatabaseLoad};
-use super::sight::Gap;
+use super::sight::SampleGap;
 use super::stall::{Certainty, Sighting, Stall};
 use super::symptoms::{Symptom, Symptoms, blocked};
-use super::{Surroundings, Tracker, unix_second};
+use super::{Surroundings, Tracker, unix_seconds};
 use crate::model::{Activity, Cause, DatabaseSample, Finding, Moment, Place, PoolKey};
 
 /// A calm of this length ends an incident.
@@ -70,7 +70,7 @@ impl Tracker {
         let mut symptoms = database.symptoms.find(sample, around, gap, now.instant);
         let committing = sample.sessions.iter().filter(|it| it.activity == Activity::Replication).count();
         let context = Context {
-            at: unix_second(now.wall),
+            at: unix_seconds(now.wall),
             gap,
             waiting: blocked(sample).saturating_add(committing as u64),
             longest_wait_seconds: sighting(&symptoms).longest_wait_seconds,
@@ -109,7 +109,13 @@ impl Tracker {
         }
     }
 
-    fn see_symptoms(&mut self, mut symptoms: Vec<Symptom>, last_felt: Option<Moment>, gap: Gap, now: Moment) {
+    fn see_symptoms(
+        &mut self,
+        mut symptoms: Vec<Symptom>,
+        last_felt: Option<Moment>,
+        gap: SampleGap,
+        now: Moment,
+    ) {
         // What is proven goes on while there is any sign of it. A faint sign of something else prolongs nothing.
         let proven = self.stalls.get(&Place::Target).map(|stall| stall.symptoms.clone()).unwrap_or_default();
         let certain = |it: &Symptom| it.certainty == Certainty::Certain || proven.contains(&it.cause);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use strum::VariantArray;
 
-use super::sight::Gap;
+use super::sight::SampleGap;
 use crate::model::{Activity, DatabaseSample, Section, SessionState, TimelinePoint};
 
 const SECONDS: i64 = 300;
@@ -47,7 +47,7 @@ pub struct DatabaseLoad {
 pub struct Context {
     /// In Unix seconds.
     pub at: i64,
-    pub gap: Gap,
+    pub gap: SampleGap,
     pub waiting: u64,
     pub longest_wait_seconds: f64,
     pub pooled: bool,

@@ -17,12 +17,12 @@ mod tests;
 mod tracker;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
 pub use self::database::PoolIncident;
-pub use self::event::{Absence, Event, log_end, log_finding};
+pub use self::event::{Absence, Event};
 pub use self::tracker::Tracker;
-use crate::model::{Finding, Incident, Moment};
+use crate::model::{Finding, Incident, Moment, unix_seconds};
 
 #[derive(Clone, Debug)]
 pub struct OpenIncident {
@@ -53,10 +53,6 @@ fn earlier(now: Moment, seconds: f64) -> Moment {
     let back = Duration::try_from_secs_f64(seconds).unwrap_or_default();
     let wall = now.wall.checked_sub(back).filter(|wall| *wall >= UNIX_EPOCH);
     Moment { wall: wall.unwrap_or(now.wall), instant: now.instant.checked_sub(back).unwrap_or(now.instant) }
-}
-
-fn unix_second(time: SystemTime) -> i64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64
 }
 
 fn to_millis(seconds: f64) -> f64 {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::stall::{Certainty, Sighting};
-use super::{Tracker, unix_second};
+use super::{Tracker, unix_seconds};
 use crate::model::{Moment, Place, PoolLoad};
 
 /// A wait or a queue of this length opens an incident, and as long a calm ends it.
@@ -20,7 +20,7 @@ impl Tracker {
     /// refuses clients.
     pub fn observe_pools(&mut self, loads: &[PoolLoad], refusing: bool, now: Moment) {
         let gap = self.sight.see(now, &mut self.events);
-        self.pool_load.record(unix_second(now.wall), loads);
+        self.pool_load.record(unix_seconds(now.wall), loads);
         let queued = || loads.iter().filter(|load| load.waiting > 0);
         let before = std::mem::replace(&mut self.queues, queued().cloned().collect());
         // Only a poll can time a client that was queued during its login.

@@ -16,7 +16,7 @@ pub const LONGEST_GAP: Duration = Duration::from_secs(30);
 
 /// The time from the sample before to this one.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Gap {
+pub struct SampleGap {
     pub length: Duration,
     /// Whether the two samples can stand for the time between them. Not so for the first of all.
     pub watched: bool,
@@ -24,7 +24,7 @@ pub struct Gap {
     pub failed: bool,
 }
 
-impl Gap {
+impl SampleGap {
     /// The seconds that this sample stands for.
     pub fn covered(self) -> f64 {
         if self.watched { self.length.as_secs_f64() } else { 0.0 }
@@ -52,7 +52,7 @@ impl Sight {
         self.lost
     }
 
-    pub fn see(&mut self, now: Moment, events: &mut Vec<Event>) -> Gap {
+    pub fn see(&mut self, now: Moment, events: &mut Vec<Event>) -> SampleGap {
         let (last, lost) = (self.last_seen(), std::mem::take(&mut self.lost));
         let length = last.map(|last| between(last, now));
         // The read budget may have slowed the samples, so the last gaps count as usual too.
@@ -73,7 +73,7 @@ impl Sight {
             }
         }
         let watched = !lost && !late && length.is_some_and(|length| length <= LONGEST_GAP);
-        Gap { length: length.unwrap_or_default(), watched, failed: lost }
+        SampleGap { length: length.unwrap_or_default(), watched, failed: lost }
     }
 
     pub fn lose(&mut self, now: Moment, events: &mut Vec<Event>) {

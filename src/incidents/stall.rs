@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::findings::KeptFindings;
-use super::sight::{Gap, LONGEST_GAP, between};
-use super::{Latest, earlier, to_millis, unix_second};
+use super::sight::{LONGEST_GAP, SampleGap, between};
+use super::{Latest, earlier, to_millis, unix_seconds};
 use crate::model::{Activity, Cause, Evidence, Finding, Incident, KeptFinding, Moment, Place, TimelinePoint};
 
 /// After a failed read, a stall that is there again within this time is taken for the same one.
@@ -92,7 +92,7 @@ impl Stall {
     }
 
     /// Whether what is seen now is still this stall. Only a hole in the samples leaves that in doubt.
-    pub fn goes_on(&self, sighting: Sighting, gap: Gap, now: Moment) -> bool {
+    pub fn goes_on(&self, sighting: Sighting, gap: SampleGap, now: Moment) -> bool {
         let bridged = between(self.last_seen, now) <= if gap.failed { BRIEF_OUTAGE } else { LONGEST_GAP };
         let certain = self.certainty == Certainty::Certain;
         gap.watched || self.one_wait_spans(sighting, now) || (certain && self.calm_since.is_none() && bridged)
@@ -102,7 +102,7 @@ impl Stall {
         earlier(now, sighting.longest_wait_seconds).instant <= self.last_seen.instant
     }
 
-    pub fn see(&mut self, sighting: Sighting, gap: Gap, now: Moment) {
+    pub fn see(&mut self, sighting: Sighting, gap: SampleGap, now: Moment) {
         let since = |then: Moment| (now.instant - then.instant).as_secs_f64();
         self.waited_seconds += match self.samples {
             // The others came at some time after the first.
@@ -121,7 +121,7 @@ impl Stall {
     }
 
     /// A sample doesn't show it.
-    pub fn see_calm(&mut self, gap: Gap, now: Moment) {
+    pub fn see_calm(&mut self, gap: SampleGap, now: Moment) {
         if self.calm_since.is_none() {
             (self.calm_since, self.end_unseen) = (Some(now), !gap.watched);
         }
@@ -161,8 +161,8 @@ impl Stall {
         let Some(time) = times.find(|it| it.by_activity.keys().any(|it| *it != Activity::Unknown)) else {
             return;
         };
-        let last = unix_second(observed.wall);
-        let first = unix_second(earlier(observed, time.window_s.min(5.0)).wall);
+        let last = unix_seconds(observed.wall);
+        let first = unix_seconds(earlier(observed, time.window_s.min(5.0)).wall);
         self.shares.retain(|at, _| (last - 10..first).contains(at));
         // The coming second gets them too, until a later diagnosis knows better.
         self.shares.extend((first..=last + 1).map(|at| (at, time.by_activity.clone())));

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use tokio::time::Instant;
 
 use super::Surroundings;
-use super::sight::Gap;
+use super::sight::SampleGap;
 use super::stall::Certainty;
 use crate::model::{Activity, Cause, DatabaseSample, Headroom, Session};
 
@@ -84,7 +84,7 @@ struct Timed {
 impl Waits {
     /// A server gives the age of the statement, not of its wait. The wait is no older than the last
     /// sample that didn't show it.
-    fn time(&mut self, waiters: &[&Session], gap: Gap) -> Timed {
+    fn time(&mut self, waiters: &[&Session], gap: SampleGap) -> Timed {
         let (before, mut timed) = (std::mem::take(&mut self.by_pid), Timed::default());
         for (pid, age) in waiters.iter().filter_map(|session| Some((session.pid, session.seconds?))) {
             let earlier = before.get(&pid).filter(|_| gap.watched);
@@ -131,7 +131,7 @@ impl Symptoms {
         &mut self,
         sample: &DatabaseSample,
         around: &Surroundings,
-        gap: Gap,
+        gap: SampleGap,
         now: Instant,
     ) -> Vec<Symptom> {
         if gap.failed {
@@ -155,7 +155,7 @@ impl Symptoms {
         &mut self,
         sample: &DatabaseSample,
         around: &Surroundings,
-        gap: Gap,
+        gap: SampleGap,
         now: Instant,
     ) -> Option<Symptom> {
         let mut waiters: Vec<_> = sample.sessions.iter().filter(|session| is_blocked(session)).collect();
@@ -200,7 +200,7 @@ impl Symptoms {
     }
 
     /// Every commit waits for a healthy standby too, but for a millisecond.
-    fn standby(&mut self, sample: &DatabaseSample, gap: Gap, now: Instant) -> Option<Symptom> {
+    fn standby(&mut self, sample: &DatabaseSample, gap: SampleGap, now: Instant) -> Option<Symptom> {
         let waiters: Vec<_> = doing(sample, &[Activity::Replication]).collect();
         let timed = self.standby.time(&waiters, gap);
         self.standby.recurring.count(timed.count >= 2 && timed.longest >= NOTABLE, now);

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::allowance::Allowance;
 use super::database::Database;
 use super::pool_load::RecentPoolLoad;
-use super::sight::{Gap, LONGEST_GAP, Sight, between};
+use super::sight::{LONGEST_GAP, SampleGap, Sight, between};
 use super::stall::{Certainty, Sighting, Stall};
-use super::{Event, OpenIncident, earlier, unix_second};
+use super::{Event, OpenIncident, earlier, unix_seconds};
 use crate::model::{Cause, Evidence, Finding, Moment, Place, PoolLoad};
 
 /// Under a second, so that samples a second apart each bring a save.
@@ -81,7 +81,13 @@ impl Tracker {
         (self.queues, self.ended, self.pool_load, self.database) = Default::default();
     }
 
-    pub(super) fn see(&mut self, place: Place, sighting: Sighting, gap: Gap, now: Moment) -> &mut Stall {
+    pub(super) fn see(
+        &mut self,
+        place: Place,
+        sighting: Sighting,
+        gap: SampleGap,
+        now: Moment,
+    ) -> &mut Stall {
         self.see_from(place, sighting, None, gap, now)
     }
 
@@ -91,7 +97,7 @@ impl Tracker {
         place: Place,
         sighting: Sighting,
         earliest: Option<Moment>,
-        gap: Gap,
+        gap: SampleGap,
         now: Moment,
     ) -> &mut Stall {
         if self.stalls.get(&place).is_some_and(|stall| !stall.goes_on(sighting, gap, now)) {
@@ -112,7 +118,7 @@ impl Tracker {
     /// Follows a sample's sightings. A certain stall opens `delay` after its start, and ends after `calm`.
     pub(super) fn settle(
         &mut self,
-        gap: Gap,
+        gap: SampleGap,
         now: Moment,
         delay: Duration,
         calm: impl Fn(&Place) -> Duration,
@@ -177,15 +183,15 @@ impl Tracker {
         }
         // The last seconds are sent again, for a diagnosis since then has told what filled them.
         let first = match stall.saved.replace(now) {
-            Some(saved) => unix_second(saved.wall) - WINDOW.as_secs() as i64,
-            None => unix_second(stall.started.wall) - LEAD_IN,
+            Some(saved) => unix_seconds(saved.wall) - WINDOW.as_secs() as i64,
+            None => unix_seconds(stall.started.wall) - LEAD_IN,
         };
         let mut timeline = match self.database_load() {
             Some(load) => load.points(first),
             None => self.pool_load.points(&stall.place, first),
         };
         if let Some(ended) = stall.ended {
-            timeline.retain(|point| point.at <= unix_second(ended.wall) + i64::from(!stall.end_unseen));
+            timeline.retain(|point| point.at <= unix_seconds(ended.wall) + i64::from(!stall.end_unseen));
         }
         if stall.place != Place::Target {
             timeline.iter_mut().for_each(|point| stall.add_activities(point));

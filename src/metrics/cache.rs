@@ -14,12 +14,12 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use crate::sync::lock;
 use super::family::{Daemon, View};
 use super::render::{Gzip, Scrape};
 use crate::fleet::Fleet;
 use crate::logging::Log;
 use crate::source::process;
+use crate::sync::lock;
 use crate::worker::Target;
 
 const LIFE: Duration = Duration::from_secs(1);

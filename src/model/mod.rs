@@ -30,7 +30,7 @@ pub use pooler::{
 pub use recording::*;
 pub use session::*;
 pub use setup::{DatabaseSetup, PoolerSetup, ServerSetup, Setup, UserSetup};
-pub use snapshot::{Facts, Kind, Moment, Snapshot};
+pub use snapshot::{Facts, Kind, Moment, Snapshot, unix_seconds};
 pub use sockets::{SocketFilter, SocketList, Sockets};
-pub use statement::{Statement, Tags};
+pub use statement::{Statement, Tags, is_printable};
 pub use table::{NOT_UTF8, Row, Table};

@@ -61,6 +61,10 @@ impl Moment {
     }
 }
 
+pub fn unix_seconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() as i64
+}
+
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "a target has one snapshot, behind an Arc")]
 pub enum Facts {

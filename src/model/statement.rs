@@ -13,3 +13,9 @@ pub struct Statement {
 }
 
 pub type Tags = BTreeMap<String, String>;
+
+/// False for a character that could move a terminal's cursor or reorder the text around it.
+pub fn is_printable(c: char) -> bool {
+    !c.is_control()
+        && !matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}

@@ -14,7 +14,7 @@ use crate::model::{Cause, Limit, PoolKey, PoolerSetup};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Verdict {
+pub enum SizeVerdict {
     TooSmall,
     NotSizeBound,
     TooLarge,
@@ -35,7 +35,7 @@ pub enum Bound {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Advice {
-    pub verdict: Verdict,
+    pub verdict: SizeVerdict,
     pub need: Option<Need>,
     pub bound: Option<Bound>,
 }
@@ -65,7 +65,7 @@ pub fn advise(
         let of_user = setup.limit_of_user(&key.user).filter(|limit| binds(limit, by_user[&key.user]));
         advice.bound = of_database.map(Bound::DatabaseLimit).or(of_user.map(Bound::UserLimit));
         if advice.bound.is_some() {
-            advice.verdict = Verdict::TooSmall;
+            advice.verdict = SizeVerdict::TooSmall;
         }
     }
     all
@@ -78,30 +78,30 @@ pub fn advise_alone(period: &Period, size: Option<Limit>, (factor, cpus): (f64, 
     if let Some(cause) = period.left_out_cause()
         && (period.stalled_lately || (left_out > loaded && loaded + left_out >= LEAST_LOAD_SECONDS))
     {
-        return without_number(Verdict::NotSizeBound, Some(Bound::Incidents(cause)));
+        return without_number(SizeVerdict::NotSizeBound, Some(Bound::Incidents(cause)));
     }
     let busiest = period.busiest.as_ref().filter(|_| loaded >= LEAST_LOAD_SECONDS);
     let Some(mut need) = busiest.and_then(|it| Some(Need::of(&it.rollup, factor)?.within(&it.rollup, cpus)))
     else {
-        return without_number(Verdict::TooLittleData, None);
+        return without_number(SizeVerdict::TooLittleData, None);
     };
     if let Some(most) = period.saturating_size {
         if need.least > most {
-            return without_number(Verdict::NotSizeBound, Some(Bound::BusyDatabase(most)));
+            return without_number(SizeVerdict::NotSizeBound, Some(Bound::BusyDatabase(most)));
         }
         need.suggestion.size = need.suggestion.size.min(most);
     }
     // A pool that has gone, with its database, is judged at the size that it had.
     let size = size.map_or(busiest.and_then(|it| it.rollup.size), Limit::finite).unwrap_or(u64::MAX);
     let verdict = match need.suggestion {
-        _ if size < need.least => Verdict::TooSmall,
+        _ if size < need.least => SizeVerdict::TooSmall,
         suggested if need.cpu_bound && size >= suggested.size => {
-            return without_number(Verdict::NotSizeBound, Some(Bound::BusyDatabase(size)));
+            return without_number(SizeVerdict::NotSizeBound, Some(Bound::BusyDatabase(size)));
         }
         suggested if !suggested.at_least && size > suggested.size + suggested.size / 2 + 1 => {
-            Verdict::TooLarge
+            SizeVerdict::TooLarge
         }
-        _ => Verdict::Right,
+        _ => SizeVerdict::Right,
     };
     Advice { verdict, need: Some(need), bound: None }
 }

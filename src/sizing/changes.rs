@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Advice, Bound, Period, Verdict};
+use super::{Advice, Bound, Period, SizeVerdict};
 use crate::model::{Limit, PoolKey, PoolerSetup, UserSetup};
 
 /// A size is set for a database or a user, so the pools that share a setting get the largest of their sizes.
@@ -17,7 +17,7 @@ pub fn changed(
     let (mut by_database, mut by_user) = (HashMap::<_, u64>::new(), HashMap::<_, u64>::new());
     for ((key, advice), period) in advice.iter().zip(periods.values()) {
         let wanted = match advice.need {
-            Some(need) if advice.verdict != Verdict::Right || !keep_right => {
+            Some(need) if advice.verdict != SizeVerdict::Right || !keep_right => {
                 Some(Limit::At(need.suggestion.size))
             }
             // A pool that was never seen in use has no say.

@@ -10,7 +10,7 @@ mod period;
 mod tests;
 mod totals;
 
-pub use advice::{Advice, Bound, Verdict, advise, advise_alone};
+pub use advice::{Advice, Bound, SizeVerdict, advise, advise_alone};
 pub use changes::changed;
 pub use left_out::left_out_cause;
 pub use meter::{Meter, suggest_from_samples};

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::sync::lock;
 use super::dial;
 use crate::config::Endpoint;
 use crate::model::Session;
+use crate::sync::lock;
 
 /// How long a server may go on listing a connection that we closed.
 const LINGER: Duration = Duration::from_secs(5);
@@ -51,7 +51,11 @@ impl Registry {
 }
 
 impl Entries {
-    fn under<'a>(&'a self, index: &'a BTreeSet<(String, u64)>, key: &str) -> impl Iterator<Item = (u64, &'a Entry)> + use<'a> {
+    fn under<'a>(
+        &'a self,
+        index: &'a BTreeSet<(String, u64)>,
+        key: &str,
+    ) -> impl Iterator<Item = (u64, &'a Entry)> + use<'a> {
         let tickets = index.range((key.to_owned(), 0)..=(key.to_owned(), u64::MAX));
         tickets.filter_map(|(_, ticket)| Some((*ticket, self.by_ticket.get(ticket)?)))
     }
@@ -155,7 +159,10 @@ impl Own {
     async fn wait_while(&self, busy: impl Fn(&Entry) -> bool) -> bool {
         let mut tickets: Vec<u64> = {
             let all = self.registry.entries();
-            all.under(&all.by_place, &self.place).filter(|(_, entry)| busy(entry)).map(|(ticket, _)| ticket).collect()
+            all.under(&all.by_place, &self.place)
+                .filter(|(_, entry)| busy(entry))
+                .map(|(ticket, _)| ticket)
+                .collect()
         };
         let (waited, until) = (!tickets.is_empty(), Instant::now() + PATIENCE);
         while !tickets.is_empty() && Instant::now() < until {

@@ -17,6 +17,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use self::scan::{Kind, Token};
+use crate::model::is_printable;
 use crate::model::{Statement, Tags};
 
 const MAX_SHOWN_CHARS: usize = 1000;
@@ -98,9 +99,8 @@ fn write(tokens: &[Token], complete: bool) -> String {
 
 /// At most `limit` characters, none of which moves a cursor or turns the text around.
 fn printable(text: &str, limit: usize) -> String {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown: String =
-        text.chars().take(limit).map(|c| if steers(c) { '\u{fffd}' } else { c }).collect();
+        text.chars().take(limit).map(|c| if is_printable(c) { c } else { '\u{fffd}' }).collect();
     if text.chars().nth(limit).is_some() {
         shown.pop();
         shown.push('…');

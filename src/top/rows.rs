@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::fleet::Roster;
+use crate::model::unix_seconds;
 use crate::model::{Failure, Finding, Limit, Moment, Place, PoolKey, PoolerFacts, Snapshot, TimelinePoint};
 use crate::worker::{HISTORY_SECONDS, Target, TargetState};
 
@@ -145,7 +146,7 @@ fn of_target(target: &Arc<Target>, now: Moment) -> Vec<Row> {
         Some(Err(failure)) => return vec![Row::new(target, Place::Target, Status::Down(failure.clone()))],
         Some(Ok(snapshot)) => snapshot,
     };
-    let sampled = target.stalls().tracker.sight.last_seen();
+    let sampled = target.tracked().tracker.sight.last_seen();
     let seconds = age(snapshot.observed, now).min(sampled.map_or(u64::MAX, |then| age(then, now)));
     let new = |place| {
         Row::new(target, place, if seconds > OLD_SECONDS { Status::Old(seconds) } else { Status::Current })
@@ -154,7 +155,8 @@ fn of_target(target: &Arc<Target>, now: Moment) -> Vec<Row> {
         Some(facts) => of_pools(target, &state, facts, now, new),
         None => vec![of_database(new(Place::Target), snapshot, now)],
     };
-    let positions: BTreeMap<_, _> = rows.iter().enumerate().map(|(at, row)| (row.id.place.clone(), at)).collect();
+    let positions: BTreeMap<_, _> =
+        rows.iter().enumerate().map(|(at, row)| (row.id.place.clone(), at)).collect();
     for open in target.open_incidents() {
         let place = open.incident.place;
         let at = positions.get(&place).copied().unwrap_or_else(|| {
@@ -182,7 +184,7 @@ fn of_pools(
     new: impl Fn(Place) -> Row,
 ) -> Vec<Row> {
     let (queues, watched): (_, Arc<[_]>) = {
-        let tracker = &target.stalls().tracker;
+        let tracker = &target.tracked().tracker;
         let runs = tracker.sight.runs.iter().map(|(first, last)| (age(*first, now), age(*last, now)));
         (tracker.queues.clone(), runs.collect())
     };
@@ -220,14 +222,10 @@ fn of_database(mut row: Row, snapshot: &Snapshot, now: Moment) -> Row {
     }
     // A sample is newer than a poll, but counts 0 where locks are hidden.
     if facts.blocked > Some(0) || (facts.blocked.is_some() && row.target.stalled().contains(&Place::Target)) {
-        let recent = row.load().last().filter(|point| unix_second(now) - point.at <= 2);
+        let recent = row.load().last().filter(|point| unix_seconds(now.wall) - point.at <= 2);
         row.waiting = recent.map(|point| point.waiting).or(facts.blocked);
     }
     let idle = counts.and_then(|counts| counts.longest_idle_in_transaction_seconds);
     row.suspect = row.waiting > Some(0) || idle >= Some(1.0);
     row
-}
-
-pub fn unix_second(moment: Moment) -> i64 {
-    moment.wall.duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_secs() as i64
 }

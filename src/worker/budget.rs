@@ -18,7 +18,7 @@ pub enum Purpose {
     /// A sample that is taken whether or not anything is wrong.
     Routine,
     /// For a caller, a page or an incident.
-    Demand,
+    OnDemand,
 }
 
 #[derive(Debug)]
@@ -42,7 +42,7 @@ impl Budget {
         match purpose {
             Purpose::Poll => Duration::ZERO,
             Purpose::Routine => self.routine.wait(now),
-            Purpose::Demand => self.demand.wait(now),
+            Purpose::OnDemand => self.demand.wait(now),
         }
     }
 
@@ -53,7 +53,7 @@ impl Budget {
                 self.demand.charge(cost.min(since.mul_f64(MAX_POLL_SHARE)), now);
             }
             Purpose::Routine => self.routine.charge(cost, now),
-            Purpose::Demand => self.demand.charge(cost, now),
+            Purpose::OnDemand => self.demand.charge(cost, now),
         }
     }
 }
@@ -120,7 +120,7 @@ mod tests {
             assert!((80..=100).contains(&worst), "{worst}");
         }
         for cost in [1, 10, 25] {
-            let all = [(Purpose::Poll, 5000, cost), (Purpose::Routine, 10, 5), (Purpose::Demand, 1, cost)];
+            let all = [(Purpose::Poll, 5000, cost), (Purpose::Routine, 10, 5), (Purpose::OnDemand, 1, cost)];
             let worst = worst_ten_seconds(&spend(&all));
             assert!((400..=500).contains(&worst), "{worst}");
         }
@@ -128,13 +128,13 @@ mod tests {
 
     #[test]
     fn cheap_samples_keep_their_interval_whatever_callers_do() {
-        let spent = spend(&[(Purpose::Routine, 250, 1), (Purpose::Demand, 1, 1000)]);
+        let spent = spend(&[(Purpose::Routine, 250, 1), (Purpose::OnDemand, 1, 1000)]);
         assert_eq!(spent.iter().sum::<u64>() % 1000, 240);
     }
 
     #[test]
     fn costly_polls_leave_callers_a_share() {
-        let spent = spend(&[(Purpose::Poll, 1000, 100_000), (Purpose::Demand, 10, 1)]);
+        let spent = spend(&[(Purpose::Poll, 1000, 100_000), (Purpose::OnDemand, 10, 1)]);
         assert!(spent.iter().sum::<u64>() % 100_000 > 300);
     }
 }

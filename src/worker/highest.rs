@@ -34,4 +34,3 @@ impl Highest {
         self.0.iter().find(|(at, _)| *at >= time).map(|(_, value)| *value)
     }
 }
-

@@ -1,28 +1,22 @@
 //! A target's kept connection, which its reads take in turn and pay for from one budget.
 
 use std::future::Future;
-use std::panic::AssertUnwindSafe;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc};
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::sync::lock;
 use super::Shared;
 use super::budget::{Budget, Purpose};
 use super::deadline::Deadline;
-use super::opener::{Open, Opener};
+use super::opener::{CLOSING, Open, Opener, contained};
 use crate::config::TargetConfig;
 use crate::model::{Failure, Reason};
 use crate::source::{Connection, Context};
-
-/// The drivers close a dropped connection from another task. Its successor waits this long, or it would be
-/// a third.
-pub const CLOSING: Duration = Duration::from_millis(100);
+use crate::sync::lock;
 
 /// Something to ask of a target. It may be run twice.
 pub trait Read: Sync {
@@ -173,27 +167,5 @@ impl Link {
         if let Some(kept) = self.kept.into_inner() {
             kept.connection.close().await;
         }
-    }
-}
-
-/// A driver may panic on a reply that breaks its protocol. That fails the read: were it to end the worker,
-/// the last snapshot would stand for ever.
-pub fn contained<T>(
-    read: impl Future<Output = Result<T, Failure>>,
-) -> impl Future<Output = Result<T, Failure>> {
-    AssertUnwindSafe(read).catch_unwind().map(|outcome| {
-        let hint = "check that the DSN's scheme and port fit the server; if they do, report this as a bug";
-        outcome.unwrap_or_else(|_| Err(Failure::new(Reason::Connect, "the driver failed on a reply", hint)))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_drivers_panic_is_a_failed_read() {
-        let outcome = contained::<()>(async { panic!("a broken reply") }).await;
-        assert_eq!(outcome.unwrap_err().reason, Reason::Connect);
     }
 }

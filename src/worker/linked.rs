@@ -5,12 +5,22 @@
 use std::cell::LazyCell;
 use std::sync::{Arc, Weak};
 
-use super::trackers::Tracked;
 use super::{Target, TargetState};
 use crate::config::TargetConfig;
 use crate::coverage::{Coverage, server};
-use crate::incidents::PoolIncident;
+use crate::incidents::{PoolIncident, Tracker};
 use crate::model::{Moment, PoolKey, PoolerDatabase, TimelinePoint};
+
+/// A tracker, and the targets that it consults.
+pub struct Tracked {
+    pub tracker: Tracker,
+    pub(super) config: Arc<TargetConfig>,
+    pub(super) worker: Weak<Target>,
+    /// Behind a pooler, all the targets that reach this one's server, if there are several.
+    pub(super) same_server: Option<Arc<[Arc<TargetConfig>]>>,
+    /// A database's poolers, or a pooler's sampled databases.
+    pub(super) linked: Vec<Weak<Target>>,
+}
 
 fn linked(tracked: &Tracked) -> Vec<Arc<Target>> {
     tracked.linked.iter().filter_map(Weak::upgrade).collect()
@@ -32,10 +42,10 @@ fn server_of(coverage: &Coverage, pool: &PoolKey) -> Option<Arc<TargetConfig>> {
 
 /// The incidents of the poolers in front of a database; `None` if it has no pooler.
 pub(super) fn pool_incidents(database: &Target, now: Moment) -> Option<Vec<PoolIncident>> {
-    let poolers = linked(&database.stalls());
+    let poolers = linked(&database.tracked());
     let own = server(&database.config);
     let incidents = |pooler: &Arc<Target>| {
-        let (state, tracked) = (pooler.state(), pooler.stalls());
+        let (state, tracked) = (pooler.state(), pooler.tracked());
         let behind = LazyCell::new(|| configs(&linked(&tracked)));
         let coverage = LazyCell::new(|| Coverage::new(&behind, entries(&state)));
         let leads_here = |pool: &PoolKey| server_of(&coverage, pool).is_some_and(|it| server(&it) == own);
@@ -60,7 +70,7 @@ pub(super) fn add_database_activities(pooler: &Tracked, pool: &PoolKey, timeline
     };
     let entry = entries(&state).iter().find(|entry| entry.name == pool.database);
     let name = entry.and_then(|entry| entry.backend_database.as_ref()).unwrap_or(&pool.database);
-    let tracked = database.stalls();
+    let tracked = database.tracked();
     let Some(load) = tracked.tracker.database_load() else { return };
     for point in timeline.iter_mut().filter(|point| lacking(point)) {
         point.activities = load.of_login(point.at, name, &pool.user);

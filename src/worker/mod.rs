@@ -32,17 +32,17 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::sync::lock;
 use self::link::Link;
-pub use self::pool_demand::ServerState;
+use self::linked::Tracked;
+pub use self::pool_demand::ServerPressure;
 pub use self::queues::{HISTORY_SECONDS, PoolSamples, Queues, Sampled};
 use self::requests::{LastReads, Request};
 pub use self::shared::Shared;
 use self::sizing::Demand;
 pub use self::state::TargetState;
-use self::trackers::Tracked;
 use crate::config::TargetConfig;
 use crate::model::{Kind, Moment, PoolerLoad};
+use crate::sync::lock;
 
 const FAREWELL: Duration = Duration::from_millis(500);
 
@@ -101,7 +101,7 @@ impl Target {
         if let Some(before) = replaces {
             before.ended.cancelled().await;
             self.inherit_demand(&before);
-            tokio::time::sleep(link::CLOSING).await;
+            tokio::time::sleep(opener::CLOSING).await;
         }
         let link = Link::new(self.config.clone(), self.shared.clone());
         let sample_interval = self.config.sample_interval.filter(|_| self.polled);

@@ -3,6 +3,7 @@
 //! With a global `auth_user`, PgBouncer 1.18 queues a console login by a user who is not in its auth file for
 //! ever, also once we hang up. Each such login takes one of `max_client_conn` until PgBouncer restarts.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -10,13 +11,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::sync::lock;
-use super::link::{CLOSING, contained};
 use crate::config::TargetConfig;
 use crate::descriptors::Permit;
-use crate::model::Failure;
+use crate::model::{Failure, Reason};
 use crate::source::{Connection, Context, pgwire};
+use crate::sync::lock;
 
+/// A dropped connection takes a moment to close. Its successor waits this long, or it would be a third.
+pub const CLOSING: Duration = Duration::from_millis(100);
 /// How long the first unanswered login is waited on. Each later one gets four times as long.
 const FIRST_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -114,5 +116,27 @@ impl Opener {
 
     fn unanswered(&self) -> MutexGuard<'_, Unanswered> {
         lock(&self.unanswered)
+    }
+}
+
+/// A driver may panic on a reply that breaks its protocol. That fails the read: were it to end the worker,
+/// the last snapshot would stand for ever.
+pub fn contained<T>(
+    read: impl Future<Output = Result<T, Failure>>,
+) -> impl Future<Output = Result<T, Failure>> {
+    AssertUnwindSafe(read).catch_unwind().map(|outcome| {
+        let hint = "check that the DSN's scheme and port fit the server; if they do, report this as a bug";
+        outcome.unwrap_or_else(|_| Err(Failure::new(Reason::Connect, "the driver failed on a reply", hint)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_drivers_panic_is_a_failed_read() {
+        let outcome = contained::<()>(async { panic!("a broken reply") }).await;
+        assert_eq!(outcome.unwrap_err().reason, Reason::Connect);
     }
 }

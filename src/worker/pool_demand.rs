@@ -23,7 +23,7 @@ pub struct Clock {
 
 /// What a database target tells of the server behind a pool.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct ServerState {
+pub struct ServerPressure {
     /// Its cores, divided among its poolers.
     pub cpus: Option<f64>,
     /// The cause of its open incident, and how many connections that holds up, unless it is all of them.
@@ -61,7 +61,12 @@ impl PoolDemand {
     }
 
     /// `incident` is `Some` while the pool has one open, with its latest finding.
-    pub fn follow(&mut self, incident: Option<Option<&Finding>>, server: Option<&ServerState>, clock: Clock) {
+    pub fn follow(
+        &mut self,
+        incident: Option<Option<&Finding>>,
+        server: Option<&ServerPressure>,
+        clock: Clock,
+    ) {
         let finding = incident.flatten().filter(|finding| finding.cause != Cause::Unknown);
         // A cause stands until its incident ends or another is found.
         let own = finding.map_or(incident.and(self.left_out[0]), left_out_cause);
@@ -84,7 +89,7 @@ impl PoolDemand {
     pub fn review(
         &mut self,
         size: Option<Option<u64>>,
-        server: Option<&ServerState>,
+        server: Option<&ServerPressure>,
         clock: Clock,
     ) -> Option<Rollup> {
         let is_recent = |rollup: &Rollup| clock.unix - rollup.start < LOOKBACK.as_secs() as i64;
@@ -139,14 +144,14 @@ impl PoolDemand {
     }
 
     /// The standing suggestion, or what the queue of the last seconds needs if that is more.
-    pub fn suggestion_now(&self, server: Option<&ServerState>) -> Option<Suggestion> {
+    pub fn suggestion_now(&self, server: Option<&ServerPressure>) -> Option<Suggestion> {
         let recent = self.meter.as_ref().map(|meter| meter.pending_rollup());
         let recent = recent.and_then(|it| Some(Need::of(&it, 1.0)?.within(&it, cpus(server)).suggestion));
         recent.into_iter().chain(self.suggestion).max_by_key(|suggestion| suggestion.size)
     }
 }
 
-fn cpus(server: Option<&ServerState>) -> Option<f64> {
+fn cpus(server: Option<&ServerPressure>) -> Option<f64> {
     server?.cpus
 }
 

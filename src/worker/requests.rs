@@ -115,7 +115,7 @@ pub async fn serve(target: &Target, link: &Link, requests: &mut UnboundedReceive
         waiting = answer_from_last_reads(target, waiting);
         let Some(first) = waiting.first() else { continue };
         let is_list = matches!(first, Request::Snapshot(_) | Request::Sockets(..));
-        let (kind, rest) = (std::mem::discriminant(first), link.wait_for(Purpose::Demand));
+        let (kind, rest) = (std::mem::discriminant(first), link.wait_for(Purpose::OnDemand));
         let now = Instant::now();
         if !rest.is_zero() {
             target.last_reads().held_until = Some(now + rest);
@@ -193,7 +193,7 @@ async fn answer(target: &Target, link: &Link, requests: Vec<Request>) {
             Ok(each) => replies.into_iter().zip(each).for_each(|(to, one)| send(to, &Ok(Arc::new(one)))),
             Err(failure) => send(replies.into_iter().flatten(), &Err(failure)),
         };
-        link.read(Purpose::Demand, &ReadSockets(filters), report).await;
+        link.read(Purpose::OnDemand, &ReadSockets(filters), report).await;
     }
 }
 
@@ -209,7 +209,7 @@ async fn share<R: Read<Output: Clone>>(
             keep(outcome.clone().ok());
             send(replies, &outcome);
         };
-        link.read(Purpose::Demand, &read, report).await;
+        link.read(Purpose::OnDemand, &read, report).await;
     }
 }
 

@@ -2,19 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{MutexGuard};
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::MutexGuard;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::sync::lock;
+use super::Target;
 use super::highest::Highest;
+use super::pool_demand::{Clock, PoolDemand, ServerPressure};
 use crate::config::Endpoint;
 use crate::coverage::server_behind;
-use super::Target;
-use super::pool_demand::{Clock, PoolDemand, ServerState};
-use crate::model::{Limit, Moment, Place, PoolKey, PoolLoad, PoolerDatabase, PoolerFacts, PoolerSetup, Rollup};
+use crate::model::{
+    Limit, Moment, Place, PoolKey, PoolLoad, PoolerDatabase, PoolerFacts, PoolerSetup, Rollup, unix_seconds,
+};
 use crate::sizing::{LOOKBACK, Suggestion};
+use crate::sync::lock;
 
 const REVIEW_EVERY: Duration = Duration::from_millis(900);
 const PEAK_SECONDS: i64 = 60;
@@ -39,7 +41,7 @@ pub struct Demand {
     /// of a `*` entry.
     pub wildcard: Option<(i64, String)>,
     /// By the pooler's name for a database. Most have no entry.
-    pub servers: HashMap<String, ServerState>,
+    pub servers: HashMap<String, ServerPressure>,
 }
 
 impl Demand {
@@ -48,7 +50,7 @@ impl Demand {
         let gap = self.last_sample.replace(now.instant).map(|then| now.instant - then);
         // What happened during a long silence is unknown.
         let seconds = gap.filter(|gap| *gap <= longest).unwrap_or_default().as_secs_f64();
-        let (samples, unix) = (self.clock.samples + 1, unix_seconds(now));
+        let (samples, unix) = (self.clock.samples + 1, unix_seconds(now.wall));
         self.clock = Clock { seconds: self.clock.seconds + seconds, samples, unix };
         for load in loads {
             if !self.pools.contains_key(&load.key) && admits(&load.key, self.pools.len()) {
@@ -88,7 +90,7 @@ impl Demand {
     pub fn peak(&self, key: &PoolKey, now: Moment) -> u64 {
         let is_other = key.database == crate::model::OTHER && key.user == crate::model::OTHER;
         let peak = if is_other { Some(&self.other_peak) } else { self.pools.get(key).map(|pool| &pool.peak) };
-        peak.and_then(|peak| peak.since(unix_seconds(now) - PEAK_SECONDS)).unwrap_or(0)
+        peak.and_then(|peak| peak.since(unix_seconds(now.wall) - PEAK_SECONDS)).unwrap_or(0)
     }
 
     /// Each pool that has a suggestion, from what this process has seen.
@@ -195,10 +197,6 @@ impl Target {
     }
 }
 
-fn unix_seconds(now: Moment) -> i64 {
-    now.wall.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs() as i64)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -209,7 +207,13 @@ mod tests {
         demand.clients_peak.add(86_400, 5, i64::MAX);
         let (clients_peak, wildcard) = (Some(900), Some("db:5432".to_owned()));
         let (clients_peak_day, wildcard_day) = (Some(0), Some(0));
-        demand.restore(&PoolerSetup { clients_peak, clients_peak_day, wildcard, wildcard_day, ..Default::default() });
+        demand.restore(&PoolerSetup {
+            clients_peak,
+            clients_peak_day,
+            wildcard,
+            wildcard_day,
+            ..Default::default()
+        });
         assert_eq!((demand.clients_peak(), demand.wildcard), (Some((0, 900)), Some((0, "db:5432".into()))));
     }
 

@@ -3,15 +3,15 @@
 use std::sync::MutexGuard;
 
 use super::Target;
+use super::linked::Tracked;
 use super::linked::pool_incidents;
-use super::trackers::Tracked;
-use crate::sync::lock;
 use crate::coverage::speaks_for;
 use crate::incidents::{OpenIncident, Surroundings, Tracker};
 use crate::model::{DatabaseSample, Evidence, Finding, Moment, Place, PoolLoad, TimelinePoint};
+use crate::sync::lock;
 
 impl Target {
-    pub fn stalls(&self) -> MutexGuard<'_, Tracked> {
+    pub fn tracked(&self) -> MutexGuard<'_, Tracked> {
         lock(&self.stalls)
     }
 
@@ -32,7 +32,7 @@ impl Target {
     /// Takes a database's routine sample, or `None` for a failed read.
     pub(super) fn track_database(&self, sample: Option<&DatabaseSample>, now: Moment) {
         let Some(sample) = sample else { return self.track(|tracker| tracker.miss(now)) };
-        let same_server = self.stalls().same_server.clone().unwrap_or_default();
+        let same_server = self.tracked().same_server.clone().unwrap_or_default();
         let speaks_for = &speaks_for(&self.config, same_server.iter());
         let around = Surroundings { cpus: self.config.cpus, pools: pool_incidents(self, now), speaks_for };
         self.track(|tracker| tracker.observe_database(sample, &around, now));
@@ -40,7 +40,7 @@ impl Target {
     }
 
     fn track(&self, observe: impl FnOnce(&mut Tracker)) {
-        let mut tracked = self.stalls();
+        let mut tracked = self.tracked();
         // The tracker may be another worker's by now.
         if !self.stop.is_cancelled() {
             observe(&mut tracked.tracker);
@@ -53,7 +53,7 @@ impl Target {
 
     /// What should be recorded now: open incidents that still stall, and stalls that are about to be one.
     pub fn stalled(&self) -> Vec<Place> {
-        let tracked = self.stalls();
+        let tracked = self.tracked();
         tracked.tracker.stalled().filter(|_| !self.stop.is_cancelled()).cloned().collect()
     }
 
@@ -67,9 +67,9 @@ impl Target {
         evidence: &dyn Fn() -> Evidence,
     ) {
         // Evidence takes a while to make, and samples and scrapes must not wait for that.
-        let needed = self.stalls().tracker.needs_evidence(place, observed, &findings);
+        let needed = self.tracked().tracker.needs_evidence(place, observed, &findings);
         let evidence = needed.then(evidence);
-        let mut tracked = self.stalls();
+        let mut tracked = self.tracked();
         if tracked.tracker.record_findings(place, observed, findings, evidence) {
             self.shared.next_generation();
         }
@@ -77,11 +77,11 @@ impl Target {
     }
 
     pub fn open_incidents(&self) -> Vec<OpenIncident> {
-        self.stalls().tracker.open_incidents()
+        self.tracked().tracker.open_incidents()
     }
 
     /// A database's last five minutes, oldest first. A second with no sample has no point.
     pub fn recent_load(&self) -> Vec<TimelinePoint> {
-        self.stalls().tracker.database_load().map(|load| load.points(0)).unwrap_or_default()
+        self.tracked().tracker.database_load().map(|load| load.points(0)).unwrap_or_default()
     }
 }

@@ -3,25 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::sync::lock;
-use super::linked::add_database_activities;
+use super::incident_log::{log_end, log_finding};
+use super::linked::{Tracked, add_database_activities};
 use super::{Shared, Target};
 use crate::config::{Cadence, TargetConfig};
 use crate::coverage::server;
 use crate::history::Why;
-use crate::incidents::{Absence, Event, Tracker, log_end, log_finding};
+use crate::incidents::{Absence, Event, Tracker};
 use crate::model::{Moment, Place};
-
-/// A tracker, and the targets that it consults.
-pub struct Tracked {
-    pub tracker: Tracker,
-    config: Arc<TargetConfig>,
-    pub(super) worker: Weak<Target>,
-    /// Behind a pooler, all the targets that reach this one's server, if there are several.
-    pub(super) same_server: Option<Arc<[Arc<TargetConfig>]>>,
-    /// A database's poolers, or a pooler's sampled databases.
-    pub(super) linked: Vec<Weak<Target>>,
-}
+use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Trackers {

@@ -19,10 +19,6 @@ pub fn day_and_clock(time: SystemTime) -> Markup {
     html! { time datetime=(time.format("%Y-%m-%dT%H:%M:%SZ")) { (time.format("%-d %b %H:%M:%S")) } }
 }
 
-pub fn unix_seconds(time: SystemTime) -> i64 {
-    DateTime::<Utc>::from(time).timestamp()
-}
-
 /// `None` for what is no time between 1970 and 5000 or so. Prometheus writes a large number with an exponent.
 pub fn from_unix_seconds(text: &str) -> Option<SystemTime> {
     let seconds = text.trim().parse().ok().filter(|seconds| (0.0..1e11).contains(seconds))?;

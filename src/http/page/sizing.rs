@@ -11,7 +11,7 @@ use crate::fleet::Fleet;
 use crate::http::reply::Response;
 use crate::inspect::sizing::{self, PoolRow, PoolerRow, Question, Report, ServerRow};
 use crate::model::PoolKey;
-use crate::sizing::Verdict;
+use crate::sizing::SizeVerdict;
 
 /// Each field's name, label and default.
 const FIELDS: [(&str, &str, &str); 5] = [
@@ -43,7 +43,7 @@ pub async fn respond(frame: &Frame<'_>, fleet: &Fleet, parameters: Parameters<'_
         }
         @match &report {
             Ok(report) => (sections(report, parameters)),
-            Err(refusal) => p.card.empty role="alert" { (parts::with_code(&format!("{}; {}", refusal.error, refusal.hint))) },
+            Err(refusal) => p.card.empty role="alert" { (parts::with_code(&refusal.to_string())) },
         }
         @if fleet.shared.history.health().path.is_none() {
             p.more { "The demand is kept in memory, so a restart loses it. " code { "--storage.path" } " keeps it." }
@@ -57,7 +57,7 @@ fn sections(report: &Report, parameters: Parameters) -> Markup {
         @for note in &report.notes { p.notice.warn { (parts::text(note)) } }
         h2 { "Pools" small { "sized so that clients queue for under 1% of the busiest five minutes" } }
         @if report.pools.is_empty() { p.card.empty { "There is no pool yet." } } @else {
-            (table(["Pool", "Verdict"], &["Size", "Suggested", "Mean busy", "Max busy", "Queued", "Measured"], report.pools.iter().map(pool)))
+            (table(["Pool", "SizeVerdict"], &["Size", "Suggested", "Mean busy", "Max busy", "Queued", "Measured"], report.pools.iter().map(pool)))
         }
         @if report.pools_truncated {
             p.more { "There are more pools. " a href=(parameters.with("limit", "1000")) { "Show up to 1,000" } ", or name a database." }
@@ -85,10 +85,10 @@ fn table(texts: [&str; 2], numbers: &[&str], rows: impl Iterator<Item = Markup>)
 fn pool(row: &PoolRow) -> Markup {
     let [_, _, verdict, size, suggested, mean, most, queued] = row.cells();
     let class = match row.verdict {
-        Verdict::TooSmall => "bad",
-        Verdict::NotSizeBound | Verdict::TooLarge => "warn",
-        Verdict::Right => "good",
-        Verdict::TooLittleData => "faint",
+        SizeVerdict::TooSmall => "bad",
+        SizeVerdict::NotSizeBound | SizeVerdict::TooLarge => "warn",
+        SizeVerdict::Right => "good",
+        SizeVerdict::TooLittleData => "faint",
     };
     html! {
         td.wide {

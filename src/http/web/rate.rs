@@ -1,13 +1,13 @@
 //! `rate_limit`: one token bucket for all callers.
 
-use std::sync::{Mutex};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::sync::lock;
 use crate::config::document::{Field, Problem};
 use crate::config::values;
+use crate::sync::lock;
 
 pub struct RateLimit {
     interval: Duration,

@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
 use crate::config::document::{Field, Problem};
-use crate::http::access;
+use crate::http::basic_auth;
 
 /// bcrypt reads no further.
 const MAX_PASSWORD_BYTES: usize = 72;
@@ -49,7 +49,7 @@ impl Users {
 
     /// Whether the request has a user's name and password.
     pub async fn admit(&self, headers: &HeaderMap) -> bool {
-        let Some((name, password)) = access::basic(headers) else { return false };
+        let Some((name, password)) = basic_auth::credentials(headers) else { return false };
         let mut password = password.into_bytes();
         password.truncate(MAX_PASSWORD_BYTES);
         // An unknown name costs as much as a wrong password, so the time tells no names.

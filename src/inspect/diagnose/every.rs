@@ -2,7 +2,7 @@
 
 use futures_util::future::join_all;
 
-use super::{Diagnosis, is_told, read_subject};
+use super::{Diagnosis, is_already_reported, read_subject};
 use crate::fleet::Roster;
 use crate::inspect::select::{MAX_MEMBERS, Need, every};
 use crate::inspect::{Observed, Refusal};
@@ -18,10 +18,13 @@ pub async fn read_every(roster: &Roster, database: Option<&str>, limit: usize) -
     }
     let mut notes = Vec::new();
     if subjects.len() > MAX_MEMBERS {
-        let stalls = |name: &str| roster.get(name).and_then(|it| it.target.as_ref()).is_some_and(|it| !it.stalled().is_empty());
+        let stalls = |name: &str| {
+            roster.get(name).and_then(|it| it.target.as_ref()).is_some_and(|it| !it.stalled().is_empty())
+        };
         let is_calm = |target: &Target| {
             let linked = roster.linked_to(&target.config.name);
-            target.state().up() != Some(false) && !linked.iter().chain([&target.config]).any(|it| stalls(&it.name))
+            target.state().up() != Some(false)
+                && !linked.iter().chain([&target.config]).any(|it| stalls(&it.name))
         };
         subjects.sort_by_cached_key(|subject| is_calm(&subject.target));
         let left_out = subjects.split_off(MAX_MEMBERS).len();
@@ -51,7 +54,7 @@ pub async fn read_every(roster: &Roster, database: Option<&str>, limit: usize) -
                     .max_by(|a, b| a.age_seconds.total_cmp(&b.age_seconds));
             }
             Err(refusal) => {
-                notes.push(format!("{name}: {}; {}", refusal.error, refusal.hint));
+                notes.push(format!("{name}: {refusal}"));
                 refusals.push(refusal);
             }
         }
@@ -65,7 +68,7 @@ pub async fn read_every(roster: &Roster, database: Option<&str>, limit: usize) -
         findings.into_iter().partition(|it| it.statements_from.as_ref() == Some(&it.connection));
     for finding in own {
         let linked = roster.get(&finding.connection).is_some_and(|entry| !entry.config.poolers.is_empty());
-        if !(linked && is_told(&finding, &findings)) {
+        if !(linked && is_already_reported(&finding, &findings)) {
             findings.push(finding);
         }
     }

@@ -1,7 +1,6 @@
 //! `diagnose`: why clients wait, from fresh samples.
 
 pub mod capture;
-pub mod command;
 mod every;
 mod pairing;
 mod reads;
@@ -70,7 +69,7 @@ pub async fn read(
 }
 
 /// `with_linked` adds the own trouble of every database behind a pooler.
-async fn read_subject(
+pub async fn read_subject(
     roster: &Roster,
     subject: Subject,
     database: Option<&str>,
@@ -202,7 +201,7 @@ async fn of_pooler(
         let mut own =
             explain_all(target, &recording, database_verdicts(&index, &target.config.name, &wanted), limit);
         // The notes tell of each missing privilege.
-        own.retain(|finding| finding.cause != Cause::Unknown && !is_told(finding, &findings));
+        own.retain(|finding| finding.cause != Cause::Unknown && !is_already_reported(finding, &findings));
         for finding in own {
             match finding.database.as_deref().filter(|name| backend.is_some_and(|asked| asked != *name)) {
                 Some(name) => {
@@ -270,7 +269,7 @@ async fn without_pooler(
 }
 
 /// Whether a database's finding is about the same trouble as one of those that rest on the same target.
-fn is_told(finding: &Finding, others: &[Finding]) -> bool {
+fn is_already_reported(finding: &Finding, others: &[Finding]) -> bool {
     let mut others = others.iter().filter(|other| other.statements_from == finding.statements_from);
     match finding.cause {
         Cause::ServerFull | Cause::ReplicationWait | Cause::DatabaseBusy => {

@@ -19,7 +19,7 @@ pub const SILENCE: Duration = Duration::from_millis(1500);
 pub struct Database {
     pub target: Arc<Target>,
     /// Its own trouble is asked about, and not only its part in a pool's.
-    pub own_sake: bool,
+    pub diagnosed_itself: bool,
     pub reads: VecDeque<Arc<DatabaseSample>>,
     pub failure: Option<(Instant, Failure)>,
     /// When the read that is under way was asked for.
@@ -29,9 +29,9 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn new(roster: &Roster, target: Arc<Target>, own_sake: bool) -> Self {
+    pub fn new(roster: &Roster, target: Arc<Target>, diagnosed_itself: bool) -> Self {
         let withheld = without_statements(&target.config, roster.entries.iter().map(|entry| &entry.config));
-        Self { target, own_sake, reads: VecDeque::new(), failure: None, asked: None, withheld }
+        Self { target, diagnosed_itself, reads: VecDeque::new(), failure: None, asked: None, withheld }
     }
 
     pub fn add(&mut self, mut read: Arc<DatabaseSample>) {

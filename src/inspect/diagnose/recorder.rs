@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::pairing;
 use super::reads::{Database, SILENCE, WINDOW, keep};
 use crate::config::TargetConfig;
-use crate::coverage::{Coverage, Link};
+use crate::coverage::{Candidate, Coverage};
 use crate::diagnose::{looks_troubled, may_be_suspended, needs_database};
 use crate::fleet::Roster;
 use crate::model::{
@@ -181,8 +181,8 @@ impl<'r> Recorder<'r> {
             let rested = database.failure.as_ref().is_none_or(|(at, _)| at.elapsed() >= SILENCE);
             let needed = match queued.get(&database.target.config.name) {
                 Some(true) => true,
-                Some(false) => stale || database.own_sake && troubled,
-                None => database.own_sake && (troubled || stale),
+                Some(false) => stale || database.diagnosed_itself && troubled,
+                None => database.diagnosed_itself && (troubled || stale),
             };
             if needed && rested && database.asked.is_none() {
                 database.asked = Some(Instant::now());

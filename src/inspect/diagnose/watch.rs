@@ -57,8 +57,11 @@ pub async fn watch(
 /// How long the samples so far make it worth recording.
 fn length(recorder: &Recorder, wanted: &(dyn Fn(&PoolKey) -> bool + Sync)) -> Duration {
     let mut queues = recorder.samples.iter().flat_map(|sample| &sample.queues);
-    let mut own =
-        recorder.databases.iter().filter(|database| database.own_sake).flat_map(|database| &database.reads);
+    let mut own = recorder
+        .databases
+        .iter()
+        .filter(|database| database.diagnosed_itself)
+        .flat_map(|database| &database.reads);
     if queues.any(|queue| queue.waiting > 0 && wanted(&queue.key)) || own.any(|read| looks_troubled(read)) {
         return WINDOW;
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use strum::VariantArray;
 
-use crate::inspect::time::time;
 use crate::history::{Filter, Order};
+use crate::inspect::time::time;
 use crate::inspect::{Refusal, limit};
 use crate::model::Cause;
 
@@ -58,4 +58,3 @@ fn read<'a, T>(
     };
     given(name).map(|text| parse(text).ok_or_else(|| refusal(text))).transpose()
 }
-

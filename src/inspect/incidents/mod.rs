@@ -1,6 +1,5 @@
 //! Past and present incidents, for the tool, the pages and the terminal.
 
-pub mod command;
 mod filter;
 mod markdown;
 mod report;

@@ -272,7 +272,7 @@ impl Incidents {
 
     fn add_sight(&mut self, target: &Target) {
         self.down = target.state().latest.as_ref().and_then(|it| it.as_ref().err()).map(ToString::to_string);
-        self.observed = target.stalls().tracker.sight.last_seen().map(Observed::at);
+        self.observed = target.tracked().tracker.sight.last_seen().map(Observed::at);
     }
 }
 

@@ -176,7 +176,9 @@ impl Map {
             let error = format!("{} poolers would be read, and the limit is {MOST_POOLERS}", all.len());
             let hint = match chosen.len() > MOST_POOLERS {
                 true => "name one pooler, database or group as `connection`",
-                false => "all poolers of a server are added up; measure one with `poolscope sizing --for 60s --target DSN`",
+                false => {
+                    "all poolers of a server are added up; measure one with `poolscope sizing --for 60s --target DSN`"
+                }
             };
             return Err(Refusal::new(error, hint));
         }

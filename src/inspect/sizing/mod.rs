@@ -1,13 +1,12 @@
 //! What each pool's size should be, and whether the servers can take it.
 
-pub mod command;
 mod ini;
 mod map;
 mod question;
 mod reason;
 mod report;
 pub mod setups;
-mod terminal;
+pub mod terminal;
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -65,8 +64,10 @@ pub async fn read(
         let read = periods_of(history, name, &map.poolers[name], open, question.since).await;
         periods.insert(name.as_str(), read.map_err(unreadable)?);
     }
-    let on_servers: HashSet<_> =
-        servers.iter().flat_map(|server| server.routes.keys().chain(server.target.as_ref().map(|it| &it.0))).collect();
+    let on_servers: HashSet<_> = servers
+        .iter()
+        .flat_map(|server| server.routes.keys().chain(server.target.as_ref().map(|it| &it.0)))
+        .collect();
     for target in roster.iter().flat_map(|roster| roster.polled()) {
         let name = &target.config.name;
         let concerned = periods.contains_key(name.as_str())

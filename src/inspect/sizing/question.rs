@@ -44,7 +44,8 @@ impl Question {
             "give the number of pooler processes to plan for, those that run now included",
         )?;
         let rows = number("limit", |it| it.fract() == 0.0, "a whole number", "1000 is the most")?;
-        let no_time = || Refusal::new("`since` is not a time", "give an RFC 3339 time, or a span such as 12h");
+        let no_time =
+            || Refusal::new("`since` is not a time", "give an RFC 3339 time, or a span such as 12h");
         let since = given("since").map(|text| time(text.trim()).ok_or_else(no_time)).transpose()?;
         Ok(Self {
             connection: given("connection"),

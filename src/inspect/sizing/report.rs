@@ -11,7 +11,7 @@ use super::{Periods, Question, ini};
 use crate::explain::words::{clip, count};
 use crate::inspect::cut;
 use crate::model::{Limit, PoolKey, PoolerSetup};
-use crate::sizing::{Advice, Period, Unbounded, Verdict, advise, changed, may_open, possible};
+use crate::sizing::{Advice, Period, SizeVerdict, Unbounded, advise, changed, may_open, possible};
 
 /// `max_client_conn` is raised to this many times the planned clients.
 const CLIENTS_ROOM: f64 = 1.25;
@@ -31,7 +31,7 @@ pub struct PoolRow {
     pub database: String,
     pub user: String,
     pub pool_size: Option<u64>,
-    pub verdict: Verdict,
+    pub verdict: SizeVerdict,
     pub suggested_pool_size: Option<u64>,
     pub at_least: bool,
     pub busy_mean: Option<f64>,
@@ -132,7 +132,7 @@ pub fn build(
             crowded.extend(server.routes.keys());
         }
         let unsure = |pool: &PoolRow| {
-            pool.verdict == Verdict::TooSmall
+            pool.verdict == SizeVerdict::TooSmall
                 && map.server_of(&pool.connection, &pool.database).is_some_and(|it| std::ptr::eq(it, *server))
         };
         if server.target.as_ref().is_none_or(|(_, it)| !it.diagnosed) && pools.iter().any(unsure) {

@@ -14,7 +14,7 @@ use crate::model::{
     Cause, DatabaseSetup, Limit, PoolerDatabase, PoolerFacts, PoolerSetup, ServerSetup, Setup, UserSetup,
 };
 use crate::sizing::left_out_cause;
-use crate::worker::{ServerState, Target};
+use crate::worker::{ServerPressure, Target};
 
 /// Well within the time that samples wait for a diagnosis.
 const EVERY: Duration = Duration::from_secs(2);
@@ -28,7 +28,9 @@ pub async fn keep(fleet: &Fleet) {
     let (mut due, mut told) = (Instant::now(), Vec::new());
     let roster = fleet.complete_roster().await;
     for (name, stored) in fleet.shared.history.setups().await.unwrap_or_default() {
-        if let (Some(target), Setup::Pooler(setup)) = (roster.get(&name).and_then(|it| it.target.as_ref()), stored.setup) {
+        if let (Some(target), Setup::Pooler(setup)) =
+            (roster.get(&name).and_then(|it| it.target.as_ref()), stored.setup)
+        {
             target.demand().restore(&setup);
         }
     }
@@ -85,7 +87,7 @@ impl Saved {
 
 /// Passes each database's cores and open incident on to its poolers. Returns those that were told something.
 fn tell_poolers(roster: &Roster, told_before: Vec<Arc<Target>>) -> Vec<Arc<Target>> {
-    let mut news: HashMap<String, (Arc<Target>, HashMap<String, ServerState>)> =
+    let mut news: HashMap<String, (Arc<Target>, HashMap<String, ServerPressure>)> =
         told_before.into_iter().map(|it| (it.config.name.clone(), (it, HashMap::new()))).collect();
     for database in roster.polled().filter(|it| !it.config.poolers.is_empty()) {
         let latest = database.open_incidents().into_iter().filter_map(|open| open.latest);
@@ -111,7 +113,7 @@ fn tell_poolers(roster: &Roster, told_before: Vec<Arc<Target>>) -> Vec<Arc<Targe
                     cause => Some((cause, None)),
                 });
                 let known = servers.entry(entry.name.clone()).or_default();
-                *known = ServerState { cpus: known.cpus.or(cpus), stall: known.stall.or(stall) };
+                *known = ServerPressure { cpus: known.cpus.or(cpus), stall: known.stall.or(stall) };
             }
         }
     }
@@ -195,7 +197,8 @@ fn of_server(roster: &Roster, target: &Target) -> ServerSetup {
         };
         let databases = leading_to(target, pooler, facts);
         pooled = databases.iter().fold(pooled, |sum, it| Some(sum?.saturating_add(it.connections?)));
-        let servers = BTreeSet::from_iter(databases.iter().map(|it| server_behind(&entry.config.endpoint, it)));
+        let servers =
+            BTreeSet::from_iter(databases.iter().map(|it| server_behind(&entry.config.endpoint, it)));
         routes.extend(servers.is_empty().then(|| (entry.config.name.clone(), None)));
         routes.extend(servers.into_iter().map(|server| (entry.config.name.clone(), Some(server))));
     }

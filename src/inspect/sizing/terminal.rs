@@ -2,6 +2,7 @@
 
 use super::reason::percent;
 use super::{PoolRow, PoolerRow, Report, ServerRow};
+use crate::explain::terminal::aligned;
 use crate::explain::words::{clip, printable};
 
 /// The headings of [`PoolRow::cells`], as are the next two of theirs.
@@ -82,11 +83,5 @@ pub fn render(report: &Report) -> String {
 
 /// Aligned columns under their headings; nothing without a row.
 fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
-    let rows = rows.map(|row| row.map(|cell| printable(&cell)));
-    let rows = Vec::from_iter(std::iter::once(headings.map(str::to_uppercase)).chain(rows));
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count() + 2).max().unwrap_or(0));
-    let line =
-        |row: &[String; N]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-    rows.iter().filter(|_| rows.len() > 1).map(line).collect()
+    Some(aligned(headings.map(str::to_uppercase), rows)).filter(|lines| lines.len() > 1).unwrap_or_default()
 }

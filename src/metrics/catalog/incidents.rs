@@ -18,7 +18,7 @@ pub const FAMILIES: &[Family] = &[
         "1 while a database incident with this cause is open.",
         |view, out| {
             if view.database().is_some() {
-                let causes = Vec::from_iter(view.target.stalls().tracker.causes().map(|(_, cause)| cause));
+                let causes = Vec::from_iter(view.target.tracked().tracker.causes().map(|(_, cause)| cause));
                 causes.into_iter().for_each(|cause| out.put(&[cause.as_str()], true));
             }
         },
@@ -28,7 +28,7 @@ pub const FAMILIES: &[Family] = &[
         &["cause"],
         "Incidents that have ended. A cause has no series before its first incident.",
         |view, out| {
-            let counts = view.target.stalls().tracker.ended_by_cause();
+            let counts = view.target.tracked().tracker.ended_by_cause();
             counts.into_iter().for_each(|(cause, count)| out.put(&[cause.as_str()], count));
         },
     ),
@@ -38,7 +38,7 @@ pub const FAMILIES: &[Family] = &[
         "Connection time in each activity but idle. Its rate is the average number of active connections.",
         |view, out| {
             let load =
-                |_| view.target.stalls().tracker.database_load().map(|load| Vec::from_iter(load.totals()));
+                |_| view.target.tracked().tracker.database_load().map(|load| Vec::from_iter(load.totals()));
             for (activity, seconds) in view.database().and_then(load).unwrap_or_default() {
                 out.put(&[activity.as_str()], (seconds * 1e3).round() / 1e3);
             }
@@ -54,7 +54,7 @@ fn pool_causes(view: &View, out: &mut Samples) {
         Place::Target => PoolKey::default(),
     };
     let causes: BTreeSet<_> =
-        view.target.stalls().tracker.causes().map(|(place, cause)| (labels(place), cause)).collect();
+        view.target.tracked().tracker.causes().map(|(place, cause)| (labels(place), cause)).collect();
     for (key, cause) in causes {
         out.put(&[&key.database, &key.user, cause.as_str()], true);
     }

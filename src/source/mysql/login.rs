@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::{MutexGuard};
+use std::sync::MutexGuard;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -10,11 +10,11 @@ use mysql_async::{ClientIdentity, Conn, OptsBuilder, SslOpts};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
 
-use crate::sync::lock;
 use super::{Servers, errors};
 use crate::config::{Endpoint, Host, TlsMode};
 use crate::model::{Failure, Reason};
 use crate::source::{dial, tls};
+use crate::sync::lock;
 
 /// The driver skips the name check only when the error's text has these letters. rustls no longer prints
 /// them, but it does print the name that was expected, and only after the chain has passed.

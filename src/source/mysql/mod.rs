@@ -36,15 +36,6 @@ use crate::model::{
 };
 use crate::statement::{Dialect, Redactor};
 
-/// What is known of each server, whichever target reads it.
-#[derive(Default)]
-pub struct Servers {
-    /// When InnoDB's transaction tables were last read.
-    innodb_reads: Mutex<BTreeMap<String, Instant>>,
-    /// When each was found to have no usable TLS.
-    without_tls: Mutex<BTreeMap<String, Instant>>,
-}
-
 pub struct MySql {
     link: Link,
     access: Access,

@@ -27,7 +27,7 @@ pub async fn find(read: &mut Read<'_>, target: &TargetConfig) -> Result<Vec<Gap>
             unfilled.push(view);
         } else if view.option.is_some() {
             // This statement holds a metadata lock and is a current statement, so either view lists it.
-            match read.wished(&format!("SELECT 1 FROM {} LIMIT 1", view.name)).await? {
+            match read.best_effort(&format!("SELECT 1 FROM {} LIMIT 1", view.name)).await? {
                 Some(rows) => unfilled.extend(rows.rows().next().is_none().then_some(view)),
                 // MySQL 8 fills both by default.
                 None => unseen.extend((!is_eight).then_some(view)),

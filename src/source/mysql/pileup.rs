@@ -150,7 +150,7 @@ impl Head {
     /// `ended` is the number of waits that have ended since the trace, anywhere on the server.
     fn still_holds(&mut self, threads: &Threads, nobody_got_through: bool, ended: Option<u64>) -> bool {
         let Some(now) = threads.get(&self.thread.session.pid) else { return false };
-        let has_moved = !now.is_as(&self.thread);
+        let has_moved = !now.is_unchanged_since(&self.thread);
         if self.is_settled && !has_moved {
             return true;
         }
@@ -172,5 +172,5 @@ fn is_settled(thread: &Thread) -> bool {
 }
 
 fn waits_as(now: &Thread, earlier: &Thread) -> bool {
-    now.is_as(earlier) && now.state == earlier.state
+    now.is_unchanged_since(earlier) && now.state == earlier.state
 }

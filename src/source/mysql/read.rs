@@ -66,7 +66,7 @@ impl Read<'_> {
     }
 
     /// A statement whose failure is not worth a word.
-    pub async fn wished(&mut self, sql: &str) -> Result<Option<Table>, Failure> {
+    pub async fn best_effort(&mut self, sql: &str) -> Result<Option<Table>, Failure> {
         Ok(self.attempt(sql).await?.ok())
     }
 

@@ -63,7 +63,7 @@ pub async fn describe(
     let events = match (status.has_performance_schema, is_missed) {
         (false, _) => Some(Default::default()),
         (true, true) => read.optional(&VIEW, &sql).await?,
-        (true, false) => read.wished(&sql).await?,
+        (true, false) => read.best_effort(&sql).await?,
     };
     if let Some(events) = events {
         let ours = events.rows().find(|row| row.number("ours") == Some(1));
@@ -108,7 +108,7 @@ async fn add_running_texts(read: &mut Read<'_>, threads: &mut Threads, ids: Vec<
         threads::VIEW,
         in_list(ids)
     );
-    let texts = read.wished(&sql).await?.unwrap_or_default();
+    let texts = read.best_effort(&sql).await?.unwrap_or_default();
     for row in texts.rows() {
         let thread = threads::id(row, "id").and_then(|id| threads.get_mut(&id));
         if let Some(thread) = thread.filter(|thread| row.text("state") == Some(&thread.state)) {

@@ -81,7 +81,7 @@ impl Status {
         if !threads.values().any(|thread| thread.session.activity == Activity::Replication) {
             return Ok(None);
         }
-        let wanted = read.wished(REPLICAS_WANTED).await?.map(|settings| match settings.rows().next() {
+        let wanted = read.best_effort(REPLICAS_WANTED).await?.map(|settings| match settings.rows().next() {
             Some(row) => {
                 ["Variable_name", "Value"].map(|name| row.text(name).unwrap_or_default()).join(" = ")
             }

@@ -131,7 +131,7 @@ impl Thread {
 
     /// Whether it is still in the statement or the sleep that it was in. MySQL's whole seconds hide a new
     /// statement that began within two seconds of the old.
-    pub fn is_as(&self, earlier: &Self) -> bool {
+    pub fn is_unchanged_since(&self, earlier: &Self) -> bool {
         self.is_asleep == earlier.is_asleep
             && match (self.statement_number, earlier.statement_number) {
                 (Some(now), Some(then)) => now == then,

@@ -1,17 +1,17 @@
 //! InnoDB's open transactions. Without them an open transaction looks like sleep, and a wait for a row like work.
 
 use std::collections::BTreeMap;
-use std::sync::{MutexGuard};
+use std::sync::MutexGuard;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::sync::lock;
 use super::link::Link;
 use super::read::{Read, View};
 use super::threads::{self, Thread, Threads};
 use crate::model::{Activity, Failure, Lock, LockKind, Reason, Row, Section, Session, SessionState};
 use crate::model::{Table, TransactionId};
+use crate::sync::lock;
 
 pub const VIEW: View = View {
     name: "information_schema.INNODB_TRX",
@@ -162,7 +162,7 @@ pub async fn name_prepared(read: &mut Read<'_>, threads: &mut Threads) -> Result
     let mut detached = threads.range_mut(..1).map(|(_, thread)| &mut thread.session);
     if let (Some(session), None) = (detached.next(), detached.next())
         && session.state == SessionState::IdleInTransaction
-        && let Some(prepared) = read.wished("XA RECOVER").await?
+        && let Some(prepared) = read.best_effort("XA RECOVER").await?
         && let [row] = Vec::from_iter(prepared.rows())[..]
     {
         let length = row.number("gtrid_length").unwrap_or_default() as usize;

@@ -15,7 +15,6 @@ use std::time::Duration;
 
 use secrecy::SecretString;
 
-use crate::sync::lock;
 pub use self::errors::identifier;
 pub use self::greeting::greets;
 pub use self::socket::RawRow;
@@ -24,6 +23,7 @@ use super::meter::Meter;
 use super::{dial, password};
 use crate::config::TargetConfig;
 use crate::model::{Failure, Table};
+use crate::sync::lock;
 
 /// How long a goodbye may take before the socket is simply closed.
 const FAREWELL: Duration = Duration::from_millis(500);

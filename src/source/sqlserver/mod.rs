@@ -79,8 +79,9 @@ impl SqlServer {
         if self.max_connections.is_none() {
             self.max_connections = Some(ceiling(&mut read).await?);
         }
-        let headroom =
-            others.zip(self.max_connections.flatten()).map(|(others, ceiling)| Headroom { used: others + 1, ceiling });
+        let headroom = others
+            .zip(self.max_connections.flatten())
+            .map(|(others, ceiling)| Headroom { used: others + 1, ceiling });
         Ok(DatabaseSample { headroom, gaps: read.gaps, ..sample })
     }
 

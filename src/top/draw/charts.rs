@@ -7,8 +7,9 @@ use ratatui::text::Span;
 
 use super::text::{GUTTER, Page};
 use crate::explain::words::duration;
+use crate::model::unix_seconds;
 use crate::model::{Activity, Moment};
-use crate::top::rows::{Row, unix_second};
+use crate::top::rows::Row;
 use crate::worker::HISTORY_SECONDS;
 
 const BLOCKS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
@@ -60,7 +61,7 @@ impl Bar {
 
 /// Oldest first, `step` seconds each. Columns are set by the clock, so a past one never changes.
 fn bars(row: &Row, now: Moment, columns: usize, step: u64) -> Vec<Option<Bar>> {
-    let (now, step) = (unix_second(now), step as i64);
+    let (now, step) = (unix_seconds(now.wall), step as i64);
     let back = |age: u64| (now / step - (now - age as i64) / step) as usize;
     let mut bars = vec![None::<Bar>; columns];
     if row.is_database() {
@@ -102,7 +103,7 @@ fn add(bar: &mut Bar, parts: &BTreeMap<Activity, f32>) {
 
 /// A database's mean load over the last five seconds.
 pub fn recent(row: &Row, now: Moment) -> Option<Bar> {
-    let (now, mut bar) = (unix_second(now), Bar::default());
+    let (now, mut bar) = (unix_seconds(now.wall), Bar::default());
     let points = row.load().iter().filter(|point| (0..=5).contains(&(now - point.at)));
     points.filter_map(|point| point.activities.as_ref()).for_each(|parts| add(&mut bar, parts));
     (bar.samples > 0.0).then_some(bar)

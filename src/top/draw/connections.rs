@@ -17,7 +17,9 @@ type Group<'a> = Vec<&'a ConnectionSummary>;
 
 /// Returns the pids that it shows.
 pub fn lock_tree(page: &mut Page, finding: &Finding) -> HashSet<i64> {
-    let mut tree = Tree { finding, shown: finding.root_blockers.iter().filter_map(|it| it.pid).collect() };
+    let listed = finding.connections().filter_map(|(_, it)| it.pid).collect();
+    let mut tree =
+        Tree { finding, listed, shown: finding.root_blockers.iter().filter_map(|it| it.pid).collect() };
     for root in &finding.root_blockers {
         tree.draw(page, &[root], ["", ""]);
     }
@@ -29,18 +31,19 @@ pub fn lock_tree(page: &mut Page, finding: &Finding) -> HashSet<i64> {
 
 struct Tree<'a> {
     finding: &'a Finding,
+    listed: HashSet<i64>,
     shown: HashSet<i64>,
 }
 
 impl<'a> Tree<'a> {
-    /// Those that wait for `blocker` before any other.
+    /// Those that wait for `blocker` before any other that is listed.
     fn behind(&self, blocker: &ConnectionSummary) -> Group<'a> {
         let Finding { chain, holders, root_blockers, .. } = self.finding;
         // A prepared transaction has no pid, and its waiters name one below 1.
         let prepared =
             blocker.pid.is_none() && root_blockers.iter().filter(|it| it.pid.is_none()).count() == 1;
         let waits = |waiter: &&ConnectionSummary| {
-            let first = waiter.blocked_by.iter().flatten().next();
+            let first = waiter.blocked_by.iter().flatten().find(|pid| **pid < 1 || self.listed.contains(pid));
             first.is_some_and(|&pid| blocker.pid == Some(pid) || (prepared && pid < 1))
         };
         chain.iter().chain(holders).filter(waits).collect()

@@ -16,6 +16,7 @@ use crate::http::page::{finding, parts};
 use crate::http::reply::{self, Response};
 use crate::inspect::Refusal;
 use crate::inspect::incidents::{Detail, Missing, Reader, report};
+use crate::model::unix_seconds;
 use crate::model::{Incident, KeptFinding, Place};
 
 async fn read(fleet: &Fleet, connection: &str, id: u64) -> Result<Detail, (StatusCode, Refusal)> {
@@ -31,7 +32,7 @@ pub async fn markdown(fleet: &Fleet, connection: &str, id: u64) -> Response {
             let text = report(&detail, fleet.shared.history.url(connection, id).as_deref());
             reply::body(StatusCode::OK, "text/markdown; charset=utf-8", text)
         }
-        Err((status, refusal)) => reply::text(status, format!("{}; {}", refusal.error, refusal.hint)),
+        Err((status, refusal)) => reply::text(status, refusal.to_string()),
     };
     reply::with(response, CACHE_CONTROL, "no-store")
 }
@@ -165,11 +166,11 @@ fn timeline(Detail { incident, timeline: points, step_seconds, .. }: &Detail) ->
     let (Some(first), Some(last)) = (points.first(), points.last()) else {
         return html! { p.card.empty { "No timeline was kept." } };
     };
-    let start = parts::unix_seconds(incident.started);
-    let end = incident.ended.map(parts::unix_seconds);
+    let start = unix_seconds(incident.started);
+    let end = incident.ended.map(unix_seconds);
     // Time since the last sample shows as not watched. An open incident's newest points are still to come.
-    let until = end
-        .map_or(parts::unix_seconds(SystemTime::now()) - 3, |end| end + 5 * i64::from(incident.end_unseen));
+    let until =
+        end.map_or(unix_seconds(SystemTime::now()) - 3, |end| end + 5 * i64::from(incident.end_unseen));
     let axis_for = |times: Vec<i64>| {
         let step = usual_gap(&times).max(*step_seconds as i64);
         Axis::covering(first.at.min(start - 60), last.at.max(until), 180, step)

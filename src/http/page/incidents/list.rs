@@ -19,6 +19,7 @@ use crate::http::reply::{self, Response};
 use crate::inspect::Refusal;
 use crate::inspect::incidents::{Filter, Listing, Reader};
 use crate::model::Cause;
+use crate::model::unix_seconds;
 
 /// How many incidents are listed unless `limit` says otherwise.
 const LISTED: usize = 300;
@@ -82,7 +83,9 @@ async fn list(reader: &Reader<'_>, parameters: Parameters<'_>) -> Result<(Filter
     if parameters.get("limit").is_none() {
         filter.limit = LISTED;
     }
-    let listing = reader.list(parameters.get("connection").or_else(|| parameters.get("group")).as_deref(), &filter).await?;
+    let listing = reader
+        .list(parameters.get("connection").or_else(|| parameters.get("group")).as_deref(), &filter)
+        .await?;
     Ok((filter, listing))
 }
 
@@ -108,7 +111,7 @@ async fn follow(
     });
     let mut location = frame.link(&Route::Incident { connection, id });
     if far {
-        location += &format!("?nearest_to={}", parts::unix_seconds(time));
+        location += &format!("?nearest_to={}", unix_seconds(time));
     }
     let mut response = reply::with(reply::text(StatusCode::FOUND, &location), CACHE_CONTROL, "no-store");
     response.headers_mut().extend(location.parse().ok().map(|location| (LOCATION, location)));
@@ -150,13 +153,13 @@ fn overview(listing: &Listing, filter: &Filter, connection: Option<&str>) -> Mar
     };
     let now = SystemTime::now();
     let [first, last] =
-        [filter.since.unwrap_or(oldest), filter.until.unwrap_or(now).min(now)].map(parts::unix_seconds);
+        [filter.since.unwrap_or(oldest), filter.until.unwrap_or(now).min(now)].map(unix_seconds);
     let margin = if filter.since.is_some() { 0 } else { ((last - first) / 20).max(60) };
     let axis = Axis::covering(first - margin, last, 180, 1);
     let column = |column| {
         let overlaps = |from: SystemTime, to: Option<SystemTime>| {
-            parts::unix_seconds(from) < axis.time_of(column + 1)
-                && to.is_none_or(|to| parts::unix_seconds(to) >= axis.time_of(column))
+            unix_seconds(from) < axis.time_of(column + 1)
+                && to.is_none_or(|to| unix_seconds(to) >= axis.time_of(column))
         };
         let during = listing.incidents.iter().filter(|it| overlaps(it.started, it.ended));
         // In a list of all targets, one that is down would grey out the others.

@@ -8,6 +8,7 @@ use super::filter::Filter;
 use super::view::TargetView;
 use crate::http::page::chart::{Axis, Chart};
 use crate::http::page::parts;
+use crate::model::unix_seconds;
 use crate::worker::HISTORY_SECONDS;
 
 const COLUMN_SECONDS: u64 = 5;
@@ -35,7 +36,7 @@ fn chart(view: &TargetView) -> Markup {
     let config = &view.target.config;
     let interval = config.activity_interval.unwrap_or_default().as_secs();
     // The newest column must have had time for a sample, or it would show as not watched.
-    let last = parts::unix_seconds(SystemTime::now()) - interval.min(HISTORY_SECONDS) as i64 - 1;
+    let last = unix_seconds(SystemTime::now()) - interval.min(HISTORY_SECONDS) as i64 - 1;
     let axis =
         Axis::covering(last - HISTORY_SECONDS as i64 + 10, last, 60, interval.max(COLUMN_SECONDS) as i64);
     let title = html! {

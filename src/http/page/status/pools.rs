@@ -79,7 +79,7 @@ impl Row<'_> {
         let age = |moment: &Moment| (now.instant - moment.instant).as_secs();
         let mut watched: Vec<_> = view
             .target
-            .stalls()
+            .tracked()
             .tracker
             .sight
             .runs

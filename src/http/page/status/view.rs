@@ -34,7 +34,7 @@ pub fn gather<'a>(roster: &'a Roster, filter: &Filter) -> Vec<TargetView<'a>> {
     let view = |target: &'a Target| {
         let (state, open) = (target.state(), target.open_incidents());
         let (queues, last_sample) = {
-            let tracked = target.stalls();
+            let tracked = target.tracked();
             (tracked.tracker.queues.clone(), tracked.tracker.sight.last_seen())
         };
         let mut view = TargetView { target, state, queues, last_sample, open, wanted: false };

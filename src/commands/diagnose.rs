@@ -1,26 +1,26 @@
 //! `poolscope diagnose`.
 
 use std::cell::Cell;
-use std::fmt::Write as _;
 use std::io::Write as _;
 
 use futures_util::future::join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Diagnosis, read_subject};
+use super::json::inert_json;
 use crate::config::Inputs;
 use crate::explain::terminal::render;
-use crate::explain::words::{is_printable, printable};
+use crate::explain::words::printable;
 use crate::fleet::{Fleet, Mode, Roster, Shard, reload};
+use crate::inspect::diagnose::{Diagnosis, read_subject};
 use crate::inspect::select::{Need, Selection, Subject, every, select};
 use crate::inspect::{Refusal, limit};
 use crate::progress;
 
 /// Whether every target answered, or what is wrong with the config or `name`.
 pub async fn run(inputs: &Inputs, name: Option<&str>, json: bool) -> Result<bool, String> {
-    let fleet = Fleet::start(reload::read(inputs).await?, Shard::default(), Mode::OnDemand);
+    let fleet = Fleet::start(reload::read(inputs)?, Shard::default(), Mode::OnDemand);
     let roster = fleet.complete_roster().await;
-    let selection = choose(&roster, name).map_err(|it| printable(&format!("{}; {}", it.error, it.hint)))?;
+    let selection = choose(&roster, name).map_err(|it| printable(&it.to_string()))?;
     let answered = Cell::new(true);
     let ask = |subject| async {
         read_subject(&roster, subject, None, limit(None), name.is_none())
@@ -74,19 +74,6 @@ fn text(subject: &Subject, answer: Result<Diagnosis, Refusal>) -> String {
             notes.extend(findings_truncated.then(|| "there are more findings than these".to_owned()));
             render(&name, &Vec::from_iter(findings.into_iter().map(|finding| finding.cut(10))), &notes)
         }
-        Err(Refusal { error, hint, .. }) => printable(&format!("{name}: {error}; {hint}")) + "\n",
+        Err(refusal) => printable(&format!("{name}: {refusal}")) + "\n",
     }
-}
-
-/// JSON escapes only the controls below a space, and terminals obey others too.
-pub fn inert_json(value: &Value) -> String {
-    let mut text = String::new();
-    for c in format!("{value:#}\n").chars() {
-        if c == '\n' || is_printable(c) {
-            text.push(c);
-        } else {
-            let _ = write!(text, "\\u{:04x}", u32::from(c));
-        }
-    }
-    text
 }

@@ -16,7 +16,7 @@ const MAX_TARGETS: usize = 20_000;
 const TARGET_BYTES: usize = size_of::<TargetConfig>() + 6 * STRING_OVERHEAD;
 
 #[derive(Default)]
-pub struct Roster {
+pub struct ConfigBuilder {
     targets: Vec<Arc<TargetConfig>>,
     /// Each name's targets, which are several for a list of hosts, and its line; 0 for a flag.
     places: HashMap<String, (Range<usize>, u32)>,
@@ -25,7 +25,7 @@ pub struct Roster {
     pub warnings: Vec<String>,
 }
 
-impl Roster {
+impl ConfigBuilder {
     pub fn room_for(&self, more: usize) -> Result<(), String> {
         match self.targets.len() + more {
             0..=MAX_TARGETS => Ok(()),

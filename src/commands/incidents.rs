@@ -6,12 +6,13 @@ use std::sync::Arc;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::tool::{Incidents, Question};
-use super::{DISK_HINT, Listing, Reader, clock, unwatched_text};
+use super::json::inert_json;
+use crate::explain::terminal::aligned;
 use crate::explain::words::{self, clip, count, duration, printable};
 use crate::fleet::Roster;
 use crate::inspect::Refusal;
-use crate::inspect::diagnose::command::inert_json;
+use crate::inspect::incidents::tool::{Incidents, Question};
+use crate::inspect::incidents::{DISK_HINT, Listing, Reader, clock, unwatched_text};
 use crate::model::Incident;
 
 const HEADINGS: [&str; 10] =
@@ -57,7 +58,7 @@ pub struct Report {
 }
 
 fn text(refusal: Refusal) -> String {
-    printable(&format!("{}; {}", refusal.error, refusal.hint))
+    printable(&refusal.to_string())
 }
 
 fn print(output: &str) {
@@ -100,7 +101,9 @@ pub async fn report(roster: Arc<Roster>, asked: &Report) -> Result<bool, String>
                 print(&inert_json(&recording));
             }
         }
-        Ok(detail) => print(&super::report(&detail, history.url(&asked.name, asked.id).as_deref())),
+        Ok(detail) => {
+            print(&crate::inspect::incidents::report(&detail, history.url(&asked.name, asked.id).as_deref()))
+        }
         Err(missing) if missing.gone => {
             eprintln!("poolscope: {}", text(missing.refusal));
             return Ok(false);
@@ -113,7 +116,7 @@ pub async fn report(roster: Arc<Roster>, asked: &Report) -> Result<bool, String>
 fn row(incident: &Incident) -> [String; HEADINGS.len()] {
     let length = duration(incident.seconds());
     let pool = incident.place.pool().map(|pool| format!("{}/{}", clip(&pool.database), clip(&pool.user)));
-    let cells = [
+    [
         incident.connection.clone(),
         incident.id.to_string(),
         clock(incident.started),
@@ -128,21 +131,13 @@ fn row(incident: &Incident) -> [String; HEADINGS.len()] {
         duration(incident.waited_seconds),
         incident.cause.as_str().into(),
         incident.worst().and_then(|kept| kept.finding.blamed()).map_or("-".into(), words::who),
-    ];
-    cells.map(|cell| printable(&cell))
+    ]
 }
 
 fn table(listing: &Listing) -> String {
-    let rows =
-        Vec::from_iter([HEADINGS.map(str::to_owned)].into_iter().chain(listing.incidents.iter().map(row)));
-    let widths: [usize; HEADINGS.len()] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count() + 2).max().unwrap_or(0));
-    let line = |row: &[String; HEADINGS.len()]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect()
-    };
     let mut lines: Vec<String> = match listing.incidents.is_empty() {
         true => vec!["no incidents".into()],
-        false => rows.iter().map(line).collect(),
+        false => aligned(HEADINGS, listing.incidents.iter().map(row)),
     };
     let mut notes =
         Vec::from_iter(listing.truncated.then(|| "there are more; give --since or --limit".to_owned()));

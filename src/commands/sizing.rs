@@ -8,15 +8,15 @@ use clap::Args;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Question, Report, read, setups, terminal};
+use super::json::inert_json;
 use crate::config::Inputs;
 use crate::explain::words::printable;
 use crate::fleet::{Fleet, Mode, Roster, Shard, reload};
 use crate::history::History;
 use crate::inspect::Refusal;
 use crate::inspect::diagnose::capture;
-use crate::inspect::diagnose::command::inert_json;
 use crate::inspect::select::{Need, choices, select};
+use crate::inspect::sizing::{Question, Report, read, setups, terminal};
 use crate::progress;
 use crate::worker::Target;
 
@@ -70,7 +70,7 @@ pub async fn run(inputs: &Inputs, storage: Option<&Path>, flags: &Flags) -> Resu
     let question = question.map_err(text)?;
     let (report, answered) = match (flags.length, storage) {
         (Some(length), _) => {
-            let fleet = Fleet::start(reload::read(inputs).await?, Shard::default(), Mode::Scheduled);
+            let fleet = Fleet::start(reload::read(inputs)?, Shard::default(), Mode::Scheduled);
             let outcome = measure(&fleet, &question, length).await;
             fleet.stop().await;
             outcome.map_err(text)?
@@ -150,5 +150,5 @@ fn poolers<'a>(roster: &'a Roster, name: Option<&str>) -> Result<Vec<&'a Target>
 }
 
 fn text(refusal: Refusal) -> String {
-    printable(&format!("{}; {}", refusal.error, refusal.hint))
+    printable(&refusal.to_string())
 }

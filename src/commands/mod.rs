@@ -1,0 +1,6 @@
+//! The commands that ask one question, and print its answer.
+
+pub mod diagnose;
+pub mod incidents;
+mod json;
+pub mod sizing;
