@@ -132,7 +132,7 @@ enum Command {
     Diagnose {
         /// A target or a group; without it, all that can be diagnosed
         name: Option<String>,
-        /// Prints the result of the MCP tool
+        /// Prints JSON: the MCP tool's result for this target or group
         #[arg(long)]
         json: bool,
         #[command(flatten)]

@@ -35,7 +35,7 @@ pub struct List {
     /// Only this database
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
-    /// newest, or worst by the sum of all waits
+    /// newest, or worst by the sum of all waits or the length, whichever is more
     #[arg(long, default_value = "newest")]
     order: String,
     /// The most incidents to list, up to 1000

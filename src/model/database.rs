@@ -1,7 +1,5 @@
 //! What a database server says about its connections. `None` is always "unknown".
 
-use super::Headroom;
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DatabaseFacts {
     pub activity: Option<ConnectionCounts>,
@@ -13,15 +11,6 @@ pub struct DatabaseFacts {
     /// Connections that wait on another's lock.
     pub blocked: Option<u64>,
     pub buffer_cache: Option<BufferCache>,
-}
-
-impl DatabaseFacts {
-    pub fn headroom(&self) -> Option<Headroom> {
-        Some(Headroom {
-            used: self.activity.as_ref()?.total?.saturating_add(self.own_connections.unwrap_or(1)),
-            ceiling: self.max_connections?.saturating_sub(self.reserved_connections.unwrap_or(0)),
-        })
-    }
 }
 
 /// Client connections on the whole server, without this daemon's own.

@@ -68,10 +68,6 @@ impl Recording {
         self.setups.last().map(|(_, setup)| &**setup)
     }
 
-    pub fn seconds(&self) -> f64 {
-        self.samples.last().zip(self.samples.first()).map_or(0.0, |(last, first)| last.at - first.at)
-    }
-
     /// The part that is worth keeping with an incident of this pool, or of the whole target.
     pub fn excerpt(&self, pool: Option<&PoolKey>) -> Self {
         let (mut samples, mut rows) = (Vec::new(), 0);

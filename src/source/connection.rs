@@ -14,7 +14,7 @@ use crate::model::{DatabaseSample, Depth, Failure, Gap, Kind, Reason, Snapshot};
 pub enum Connection {
     PgBouncer(Console),
     Postgres(Box<Postgres>),
-    MySql(MySql),
+    MySql(Box<MySql>),
     SqlServer(Box<SqlServer>),
 }
 
@@ -30,7 +30,9 @@ impl Connection {
         Ok(match target.endpoint.kind {
             Kind::PgBouncer => Self::PgBouncer(Box::pin(Console::open(target, context)).await?),
             Kind::Postgres => Self::Postgres(Box::new(Box::pin(Postgres::open(target, context)).await?)),
-            Kind::MySql | Kind::MariaDb => Self::MySql(Box::pin(MySql::open(target, context)).await?),
+            Kind::MySql | Kind::MariaDb => {
+                Self::MySql(Box::new(Box::pin(MySql::open(target, context)).await?))
+            }
             Kind::SqlServer => Self::SqlServer(Box::new(Box::pin(SqlServer::open(target, context)).await?)),
             Kind::Sqlite => return Err(Failure::sqlite()),
         })

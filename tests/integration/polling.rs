@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use crate::support::*;
 
 /// The families that describe our polling, and so outlive a failed poll.
-const OURS: [&str; 9] = [
+const OURS: [&str; 10] = [
     "up",
+    "target_page_info",
     "last_success_timestamp_seconds",
     "next_poll_timestamp_seconds",
     "poll_duration_seconds",

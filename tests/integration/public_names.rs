@@ -69,6 +69,29 @@ fn routes() {
     }
 }
 
+#[test]
+fn routes_of_an_incident() {
+    let pool = Saturated::start(1, 1);
+    let daemon = watch(&pool);
+    let id = eventually("an incident", || {
+        daemon.call("incidents", json!({"connection": "pooler"}))["incidents"][0]["id"].as_u64()
+    });
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let routes = pinned("incident_route");
+    assert!(routes.len() > 2);
+    for route in routes {
+        let path = route
+            .replace("{name}", "pooler")
+            .replace("{id}", &id.to_string())
+            .replace("{now}", &now.to_string());
+        let response = daemon.get(&path);
+        match response.header("Location") {
+            Some(location) => assert!(location.ends_with(&format!("incidents/pooler/{id}")), "{location}"),
+            None => assert!(response.status == 200 && !path.contains("at="), "{route}"),
+        }
+    }
+}
+
 /// No one server has every family, so the list is the reference page, which a unit test holds to the
 /// catalog. A real scrape must then agree with it.
 #[test]

@@ -8,7 +8,8 @@ mod incidents;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::loads::{self, DOES_NOT_HELP, Expected, Flow, Grade, HELPS, Load, Misses, Rig};
+use crate::loads::flow::Flow;
+use crate::loads::{self, DOES_NOT_HELP, Expected, Grade, HELPS, Load, Misses, Rig};
 use crate::report::{Row, Unit};
 use crate::rig::Scale;
 use crate::support::{Value, eventually};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::*;
-use crate::config::{Cadence, Compat, Tools};
+use crate::config::types::Tools;
+use crate::config::{Cadence, Compat};
 use crate::model::Kind;
 
 #[test]

@@ -43,7 +43,7 @@ pub struct Recorder<'r> {
     /// The database targets that name the pooler.
     linked: Vec<Arc<TargetConfig>>,
     /// By the pooler's database.
-    links: HashMap<String, Vec<Link>>,
+    links: HashMap<String, Vec<Candidate>>,
     pub began: Instant,
     /// A sample is taken in one of this many slots.
     pub slots: u64,
@@ -332,7 +332,7 @@ impl<'r> Recorder<'r> {
     pub fn recording(&self) -> Recording {
         let recorded = |database: &Database| {
             let config = &database.target.config;
-            let cover = |(name, links): (&String, &Vec<Link>)| {
+            let cover = |(name, links): (&String, &Vec<Candidate>)| {
                 let link = links.iter().find(|link| link.target.name == config.name)?;
                 let sure = if link.same_address { Cover::SameAddress } else { Cover::Certain };
                 Some((name.clone(), if link.certain { sure } else { Cover::Guess }))

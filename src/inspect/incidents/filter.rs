@@ -1,8 +1,5 @@
 //! The filters of a list of incidents, as people type them.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use strum::VariantArray;
 
 use crate::history::{Filter, Order};

@@ -16,7 +16,7 @@ pub use crate::history::{Detail, Filter, Listing, Order};
 use crate::history::{Gone, History};
 use crate::model::{Finding, Incident};
 
-const DISK_HINT: &str = "check --storage.path, and the disk that it is on";
+pub const DISK_HINT: &str = "check --storage.path, and the disk that it is on";
 /// How many incidents on each side of a time are compared.
 const NEIGHBOURS: usize = 100;
 
@@ -207,12 +207,12 @@ fn rfc3339(time: SystemTime) -> String {
 }
 
 /// `2026-03-01 03:12:07`, in UTC.
-fn clock(time: SystemTime) -> String {
+pub fn clock(time: SystemTime) -> String {
     chrono::DateTime::<chrono::Utc>::from(time).format("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 /// `not watched from … to …: why`, without the connection.
-fn unwatched_text(span: &crate::history::Unwatched) -> String {
+pub fn unwatched_text(span: &crate::history::Unwatched) -> String {
     let period = match (span.since.map(clock), span.until.map(clock)) {
         (Some(since), Some(until)) => format!("from {since} to {until}"),
         (Some(since), None) => format!("since {since}"),

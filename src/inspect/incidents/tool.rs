@@ -231,7 +231,7 @@ async fn one(
 
 impl Incidents {
     /// A store that can't be read must not pass for an empty one.
-    pub(super) fn of(reader: &Reader, listing: Listing, question: &Question) -> Result<Self, Refusal> {
+    pub fn of(reader: &Reader, listing: Listing, question: &Question) -> Result<Self, Refusal> {
         if let Some(error) = listing.unavailable.as_ref().filter(|_| listing.incidents.is_empty()) {
             return Err(Refusal::new(error, super::DISK_HINT));
         }

@@ -10,9 +10,10 @@ use mysql_async::{ClientIdentity, Conn, OptsBuilder, SslOpts};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::Instant;
 
-use super::{Servers, errors};
+use super::errors;
 use crate::config::{Endpoint, Host, TlsMode};
 use crate::model::{Failure, Reason};
+use crate::source::context::MySqlServers;
 use crate::source::{dial, tls};
 use crate::sync::lock;
 
@@ -27,7 +28,7 @@ const PLAIN_FOR: Duration = Duration::from_secs(3600);
 pub async fn login(
     endpoint: &Endpoint,
     password: Option<&SecretString>,
-    servers: &Servers,
+    servers: &MySqlServers,
 ) -> Result<Conn, Failure> {
     let name = endpoint.application_name.as_deref().unwrap_or("poolscope");
     let options = OptsBuilder::default()
@@ -56,7 +57,7 @@ async fn connect(endpoint: &Endpoint, options: OptsBuilder) -> Result<Conn, Fail
     Conn::new(options).await.map_err(|error| errors::of_login(endpoint, &error))
 }
 
-async fn tcp(endpoint: &Endpoint, options: OptsBuilder, servers: &Servers) -> Result<Conn, Failure> {
+async fn tcp(endpoint: &Endpoint, options: OptsBuilder, servers: &MySqlServers) -> Result<Conn, Failure> {
     let addresses: Vec<_> = dial::resolve(endpoint).await?.iter().map(|address| address.ip()).collect();
     let options = options.resolved_ips(Some(addresses)).tcp_keepalive(Some(dial::KEEPALIVE));
     let (place, mode) = (dial::place(endpoint), endpoint.tls.mode);
@@ -84,7 +85,7 @@ async fn tcp(endpoint: &Endpoint, options: OptsBuilder, servers: &Servers) -> Re
     })
 }
 
-fn plain_servers(servers: &Servers) -> MutexGuard<'_, BTreeMap<String, Instant>> {
+fn plain_servers(servers: &MySqlServers) -> MutexGuard<'_, BTreeMap<String, Instant>> {
     let mut servers = lock(&servers.without_tls);
     servers.retain(|_, asked| asked.elapsed() < PLAIN_FOR);
     servers

@@ -17,7 +17,6 @@ mod threads;
 mod transactions;
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Mutex;
 
 use tokio::time::Instant;
 

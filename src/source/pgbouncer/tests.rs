@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::sockets::Fold;
 use super::*;
-use crate::model::{Limit, PoolKey, SocketFilter};
+use crate::model::{Limit, NOT_UTF8, PoolKey, SocketFilter};
 use crate::seeded;
 
 const POOLS_1_8: &str = "database|user|cl_active|cl_waiting|sv_active|sv_idle|sv_used|sv_tested|sv_login|\

@@ -10,7 +10,7 @@ pub mod capacity;
 mod client;
 pub mod contention;
 mod expected;
-mod flow;
+pub mod flow;
 pub mod heads;
 pub mod hidden;
 pub mod holders;
@@ -22,7 +22,7 @@ pub mod stalls;
 
 use fastrand::Rng;
 
-pub use self::{client::*, expected::*, flow::*, rig::*};
+pub use self::{client::*, expected::*, rig::*};
 use crate::support::*;
 
 #[derive(Clone, Copy)]
