@@ -13,7 +13,7 @@ use crate::fleet::{Fleet, Mode, Shard};
 use crate::history::History;
 use crate::http::{Routes, listen, web};
 use crate::inspect::diagnose::capture;
-use crate::inspect::sizing::setups;
+use crate::inspect::sizing::upkeep;
 use crate::logging::Log;
 use crate::{base_url, history, mcp, top};
 
@@ -68,7 +68,7 @@ pub async fn serve(
         () = web_config.follow() => {}
         () = links => {}
         () = capture::run(&fleet) => {}
-        () = setups::keep(&fleet) => {}
+        () = upkeep::run(&fleet) => {}
         () = stopped => tracing::info!("stopping"),
     }
     accepting.abort();

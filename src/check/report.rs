@@ -98,5 +98,5 @@ fn table(rows: &[Row]) -> impl Iterator<Item = String> {
         let version = row.version.as_deref().unwrap_or("-");
         [&row.name, row.kind, &row.address, version, &row.status.text()].map(str::to_owned)
     };
-    aligned(["TARGET", "KIND", "ADDRESS", "VERSION", "STATUS"], rows.iter().map(cells)).into_iter()
+    aligned(["TARGET", "KIND", "ADDRESS", "VERSION", "STATUS"], rows.iter().map(cells))
 }

@@ -137,7 +137,7 @@ fn row(incident: &Incident) -> [String; HEADINGS.len()] {
 fn table(listing: &Listing) -> String {
     let mut lines: Vec<String> = match listing.incidents.is_empty() {
         true => vec!["no incidents".into()],
-        false => aligned(HEADINGS, listing.incidents.iter().map(row)),
+        false => aligned(HEADINGS, listing.incidents.iter().map(row)).collect(),
     };
     let mut notes =
         Vec::from_iter(listing.truncated.then(|| "there are more; give --since or --limit".to_owned()));

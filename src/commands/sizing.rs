@@ -16,7 +16,7 @@ use crate::history::History;
 use crate::inspect::Refusal;
 use crate::inspect::diagnose::capture;
 use crate::inspect::select::{Need, choices, select};
-use crate::inspect::sizing::{Question, Report, read, setups, terminal};
+use crate::inspect::sizing::{Question, Report, read, setups, terminal, upkeep};
 use crate::progress;
 use crate::worker::Target;
 
@@ -117,7 +117,7 @@ async fn measure(
     let measuring = async {
         tokio::select! {
             () = capture::run(fleet) => {}
-            () = setups::keep(fleet) => {}
+            () = upkeep::run(fleet) => {}
             () = sleep(length + EXTRA) => {}
             _ = tokio::signal::ctrl_c() => {}
         }

@@ -88,22 +88,24 @@ fn table(rows: Vec<[String; CONNECTION_COLUMNS.len()]>) -> Vec<String> {
     let filled: Vec<_> =
         (0..CONNECTION_COLUMNS.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())).collect();
     let headings = filled.iter().map(|&at| CONNECTION_COLUMNS[at].to_uppercase());
-    aligned(headings, rows.iter().map(|row| filled.iter().map(|&at| &row[at])))
+    aligned(headings, rows.iter().map(|row| filled.iter().map(|&at| &row[at]))).collect()
 }
 
-/// Columns under their headings. One long cell doesn't widen every row.
+/// Columns under their headings. One long cell doesn't widen every row, and only one row is held at a time.
 pub fn aligned(
     headings: impl IntoIterator<Item = impl AsRef<str>>,
-    rows: impl IntoIterator<Item = impl IntoIterator<Item = impl AsRef<str>>>,
-) -> Vec<String> {
-    let mut all = vec![Vec::from_iter(headings.into_iter().map(|it| it.as_ref().to_owned()))];
-    all.extend(rows.into_iter().map(|row| row.into_iter().map(|cell| printable(cell.as_ref())).collect()));
-    let width =
-        |at: usize| all.iter().map(|row| row[at].chars().count().min(WIDEST_COLUMN)).max().unwrap_or(0);
-    let widths = Vec::from_iter((0..all[0].len()).map(width));
-    all.iter()
-        .map(|row| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect())
-        .collect()
+    rows: impl Iterator<Item = impl IntoIterator<Item = impl AsRef<str>>> + Clone,
+) -> impl Iterator<Item = String> {
+    let headings = Vec::from_iter(headings.into_iter().map(|it| it.as_ref().to_owned()));
+    let mut widths = vec![0; headings.len()];
+    let rows = rows.map(|row| Vec::from_iter(row.into_iter().map(|cell| printable(cell.as_ref()))));
+    let all = std::iter::once(headings).chain(rows);
+    for row in all.clone() {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().take(WIDEST_COLUMN).count().max(*width);
+        }
+    }
+    all.map(move |row| row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect())
 }
 
 #[cfg(test)]

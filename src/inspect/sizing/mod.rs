@@ -7,6 +7,7 @@ mod reason;
 mod report;
 pub mod setups;
 pub mod terminal;
+pub mod upkeep;
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -83,5 +83,6 @@ pub fn render(report: &Report) -> String {
 
 /// Aligned columns under their headings; nothing without a row.
 fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
-    Some(aligned(headings.map(str::to_uppercase), rows)).filter(|lines| lines.len() > 1).unwrap_or_default()
+    let rows = Vec::from_iter(rows);
+    aligned(headings.map(str::to_uppercase), rows.iter()).filter(|_| !rows.is_empty()).collect()
 }
