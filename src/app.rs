@@ -63,15 +63,17 @@ pub async fn serve(
         tracing::info!(%address, targets, version = env!("CARGO_PKG_VERSION"), "listening");
     }
     let accepting = tokio::spawn(async move { listen::serve(&listeners, routes).await });
+    // Here it would wake the main thread too at each round.
+    let upkeep = tokio::spawn(upkeep::run(fleet.clone()));
     tokio::select! {
         () = reload::follow(&fleet, inputs, version, hangups) => {}
         () = web_config.follow() => {}
         () = links => {}
         () = capture::run(&fleet) => {}
-        () = upkeep::run(&fleet) => {}
         () = stopped => tracing::info!("stopping"),
     }
     accepting.abort();
+    upkeep.abort();
     fleet.stop().await;
     Ok(())
 }

@@ -194,6 +194,7 @@ fn start(cli: Cli) -> io::Result<Result<bool, String>> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     // The work is waiting on sockets: more threads would add wake-ups and memory, and no speed.
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(2);
+    crate::timer::start();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let outcome = runtime.block_on(Box::pin(run(cli, log.clone())));
     // A stalled look-up or a read of standard input must not hold up the exit.

@@ -25,6 +25,7 @@ mod sizing;
 mod source;
 mod statement;
 mod sync;
+mod timer;
 mod top;
 mod worker;
 

@@ -2,6 +2,7 @@
 
 use std::io::Write as _;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
@@ -93,7 +94,7 @@ pub async fn run(inputs: &Inputs, storage: Option<&Path>, flags: &Flags) -> Resu
 
 /// There is no report if no pooler answers at the start. Ctrl-C ends the measuring early.
 async fn measure(
-    fleet: &Fleet,
+    fleet: &Arc<Fleet>,
     question: &Question,
     length: Duration,
 ) -> Result<(Option<Report>, bool), Refusal> {
@@ -117,7 +118,7 @@ async fn measure(
     let measuring = async {
         tokio::select! {
             () = capture::run(fleet) => {}
-            () = upkeep::run(fleet) => {}
+            () = upkeep::run(fleet.clone()) => {}
             () = sleep(length + EXTRA) => {}
             _ = tokio::signal::ctrl_c() => {}
         }

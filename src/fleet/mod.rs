@@ -136,6 +136,7 @@ impl Fleet {
     }
 
     fn publish(&self, roster: Roster) {
+        self.shared.set_targets(roster.polled().count());
         self.roster.send_replace(Arc::new(roster));
         self.shared.next_generation();
     }

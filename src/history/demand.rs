@@ -1,15 +1,15 @@
 //! The rollups of each pool's demand, and the setups that a sizing report sets them against.
 
 use std::collections::{BTreeMap, HashSet};
+use std::io::Write;
 use std::time::SystemTime;
 
 use flate2::Compression;
-use flate2::read::DeflateDecoder;
-use flate2::write::DeflateEncoder;
+use flate2::write::{DeflateDecoder, DeflateEncoder};
 use rusqlite::{Connection, params};
 
 use super::rollup_format::{decode, encode};
-use super::{History, Limits, millis, now};
+use super::{History, Limits, lock, millis, now};
 use crate::model::{PoolKey, Rollup, Setup};
 
 const ROLLUPS_PER_WRITE: usize = 16;
@@ -20,6 +20,18 @@ const ROWS_PER_DELETE: i64 = 256;
 pub struct StoredSetup {
     pub setup: Setup,
     pub watched: bool,
+}
+
+/// One compressor for all setups, since glibc doesn't reuse the freed state of one for the next.
+#[derive(Default)]
+pub struct SetupPacker(Option<DeflateEncoder<Vec<u8>>>);
+
+impl SetupPacker {
+    fn pack(&mut self, setup: &Setup) -> Option<Vec<u8>> {
+        let encoder = self.0.get_or_insert_with(|| DeflateEncoder::new(Vec::new(), Compression::fast()));
+        let written = encoder.write_all(&serde_json::to_vec(setup).ok()?);
+        written.and(encoder.reset(Vec::new())).ok()
+    }
 }
 
 impl History {
@@ -58,10 +70,7 @@ impl History {
     }
 
     pub fn save_setup(&self, connection: &str, setup: &Setup) {
-        let mut packer = DeflateEncoder::new(Vec::new(), Compression::fast());
-        let Some(bytes) = serde_json::to_writer(&mut packer, setup).ok().and(packer.finish().ok()) else {
-            return;
-        };
+        let Some(bytes) = lock(&self.store.setup_packer).pack(setup) else { return };
         let (connection, saved, limits) = (connection.to_owned(), now(), self.limits());
         self.write(move |db| {
             let upsert = "INSERT INTO setups VALUES (?1, ?2, 1, ?3)
@@ -86,10 +95,17 @@ impl History {
     pub async fn setups(&self) -> Result<BTreeMap<String, StoredSetup>, String> {
         self.read(|db| {
             let mut select = db.prepare_cached("SELECT connection, watched, setup FROM setups")?;
+            let mut decoder = DeflateDecoder::new(Vec::new());
             let rows = select.query_map([], |row| {
                 let (name, watched) = (row.get(0)?, row.get(1)?);
-                let json = std::io::BufReader::new(DeflateDecoder::new(row.get_ref(2)?.as_blob()?));
-                Ok(serde_json::from_reader(json).ok().map(|setup| (name, StoredSetup { setup, watched })))
+                let written = decoder.write_all(row.get_ref(2)?.as_blob()?);
+                let json = written.and(decoder.reset(Vec::new()));
+                if json.is_err() {
+                    // After an error it can't be reset.
+                    decoder = DeflateDecoder::new(Vec::new());
+                }
+                let setup = json.ok().and_then(|json| serde_json::from_slice(&json).ok());
+                Ok(setup.map(|setup| (name, StoredSetup { setup, watched })))
             })?;
             rows.filter_map(Result::transpose).collect()
         })

@@ -75,6 +75,7 @@ struct Store {
     /// The base that the last read found in the file.
     stored_base_url: Mutex<Option<String>>,
     reads: Arc<Semaphore>,
+    setup_packer: Mutex<demand::SetupPacker>,
 }
 
 impl Store {
@@ -88,6 +89,7 @@ impl Store {
             status: Mutex::default(),
             base_url: Mutex::default(),
             stored_base_url: Mutex::default(),
+            setup_packer: Mutex::default(),
             reads: Arc::new(Semaphore::new(READS_AT_ONCE)),
         })
     }

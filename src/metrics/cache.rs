@@ -27,7 +27,7 @@ const LIFE: Duration = Duration::from_secs(1);
 const REUSE: u32 = 20;
 /// A fleet is small up to this many targets, and rows in their snapshots.
 const SMALL_TARGETS: usize = 4;
-const SMALL_ROWS: usize = 100;
+const SMALL_ROWS: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use super::Target;
 use super::budget::Purpose;
@@ -10,8 +10,10 @@ use super::link::Link;
 use super::reads::ReadLoad;
 use super::schedule::backoff;
 use crate::model::Moment;
+use crate::timer;
 
-const PUBLISH_EVERY: Duration = Duration::from_secs(1);
+/// Under a second, so that samples a second apart each publish.
+const PUBLISH_EVERY: Duration = Duration::from_millis(900);
 
 pub async fn run(target: &Target, link: &Link, interval: Duration) {
     let mut failures = 0;
@@ -44,6 +46,6 @@ pub async fn run(target: &Target, link: &Link, interval: Duration) {
         if due <= Instant::now() {
             due = Instant::now() + pause;
         }
-        sleep_until(due).await;
+        timer::sleep_in_step(due, timer::step(interval, target.shared.targets())).await;
     }
 }

@@ -1,7 +1,7 @@
 //! What the workers of one process share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use tokio::sync::{Notify, OnceCell};
 use tokio_cron_scheduler::JobScheduler;
@@ -22,6 +22,7 @@ pub struct Shared {
     pub capture_wanted: Notify,
     pub(super) trackers: Trackers,
     generation: AtomicU64,
+    targets: AtomicUsize,
 }
 
 impl Shared {
@@ -34,7 +35,17 @@ impl Shared {
             capture_wanted: Default::default(),
             trackers: Default::default(),
             generation: Default::default(),
+            targets: Default::default(),
         }
+    }
+
+    /// How many targets are polled.
+    pub fn targets(&self) -> usize {
+        self.targets.load(Ordering::Relaxed)
+    }
+
+    pub fn set_targets(&self, count: usize) {
+        self.targets.store(count, Ordering::Relaxed);
     }
 
     /// Grows whenever anything changes that a scrape shows.

@@ -5,12 +5,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::setups::{self, leading_to};
 use crate::fleet::{Fleet, Roster};
 use crate::model::{Cause, Setup};
 use crate::sizing::left_out_cause;
+use crate::timer::{SLOT, sleep_in_step};
 use crate::worker::{ServerPressure, Target};
 
 /// Well within the time that samples wait for a diagnosis.
@@ -20,7 +21,7 @@ const SAVING_SHARE: f64 = 0.001;
 const SAVE_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 
 /// Never returns.
-pub async fn run(fleet: &Fleet) {
+pub async fn run(fleet: Arc<Fleet>) {
     let mut saved = Saved::default();
     let (mut due, mut told) = (Instant::now(), Vec::new());
     let roster = fleet.complete_roster().await;
@@ -33,12 +34,12 @@ pub async fn run(fleet: &Fleet) {
     }
     drop(roster);
     loop {
-        sleep(EVERY).await;
+        sleep_in_step(Instant::now() + EVERY, SLOT).await;
         let roster = fleet.roster();
         told = tell_poolers(&roster, told);
         if Instant::now() >= due {
             let start = Instant::now();
-            saved.update(fleet, &roster).await;
+            saved.update(&fleet, &roster).await;
             due = start + start.elapsed().div_f64(SAVING_SHARE).min(SAVE_AT_LEAST_EVERY);
         }
     }
@@ -71,7 +72,6 @@ impl Saved {
         let on_disk = fleet.shared.history.health().path.is_some();
         let useful = |it: &&Arc<Target>| on_disk || !it.config.poolers.is_empty() || it.demand().was_seen();
         for target in roster.polled().filter(useful) {
-            // The loop that records incidents shares this task.
             tokio::task::consume_budget().await;
             let Some(setup) = setups::of(roster, target) else { continue };
             let hash = self.hasher.hash_one(&setup);
