@@ -1,7 +1,7 @@
 //! PostgreSQL's wire protocol, which the PgBouncer console speaks too.
 //!
 //! tokio-postgres logs in. Statements then go over the socket directly: the driver's task, channels and
-//! owned rows would double what a sample costs.
+//! owned rows are much of a sample's cost.
 
 mod borrowed_tls;
 mod errors;
