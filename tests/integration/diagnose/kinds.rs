@@ -65,6 +65,11 @@ fn a_missing_standby_and_a_paused_pooler() {
 }
 
 #[test]
+fn a_suspended_pooler() {
+    diagnose(&loads::outages::SUSPENDED);
+}
+
+#[test]
 fn a_pooler_alone_and_missing_privileges() {
     diagnose_each(loads::hidden::LOADS);
 }

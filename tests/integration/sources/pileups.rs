@@ -45,11 +45,16 @@ fn log_statements(mysql: &MySql) -> impl Fn() -> String {
     move || std::fs::read_to_string(&path).unwrap()
 }
 
-fn lock_wait(daemon: &Daemon) -> Value {
-    eventually("a lock wait", || {
+fn finding(daemon: &Daemon, cause: &str) -> Value {
+    eventually(cause, || {
         let result = daemon.call("diagnose", json!({"connection": "db"}));
-        if result["findings"][0]["cause"] == "lock_wait" { Ok(result) } else { Err(result) }
+        if result["findings"][0]["cause"] == cause { Ok(result) } else { Err(result) }
     })
+}
+
+/// Of a pile that was not traced. Only an exact counter proves that it waits for locks, and 5.7 has none.
+fn cause_of_a_pile(mysql: &MySql) -> &'static str {
+    if release(mysql).0 == 5 { "unknown" } else { "lock_wait" }
 }
 
 fn heads(result: &Value) -> Vec<u64> {
@@ -79,7 +84,7 @@ fn a_mysql_head_found_by_a_poll_is_named_while_it_holds_and_no_longer() {
     head.query("COMMIT; BEGIN; INSERT INTO stock VALUES (3, 0)");
     wait_for_active(&daemon, PILE - 1);
     eventually("the old head to be let off", || {
-        let result = lock_wait(&daemon);
+        let result = finding(&daemon, cause_of_a_pile(&mysql));
         let named = heads(&result);
         assert!(named.iter().all(|it| *it == pid || waiter_pids.contains(it)), "{result:#}");
         if named.contains(&pid) { Err(result) } else { Ok(()) }
@@ -96,7 +101,7 @@ fn after_a_burst_on_mysql_innodb_is_spared_and_no_count_is_invented() {
     wait_for_row_waits(&mysql, PILE);
     let statements = log_statements(&mysql);
     let daemon = Daemon::start(config([database("db", &mysql.dsn())]));
-    let (scrape, result) = (wait_for_active(&daemon, PILE), lock_wait(&daemon));
+    let (scrape, result) = (wait_for_active(&daemon, PILE), finding(&daemon, cause_of_a_pile(&mysql)));
     let idle = scrape.get(r#"poolscope_db_connections{state="idle_in_transaction"}"#);
     let degraded = scrape.value(r#"poolscope_degraded{section="activity"}"#);
     assert_eq!(scrape.get(BLOCKED), (release(&mysql).0 != 5).then_some(PILE as f64));
@@ -157,7 +162,7 @@ fn without_the_performance_schema_mysql_names_a_rows_holder_or_the_setting() {
     let pid = head.pid();
     head.query(UPDATE);
     waiter.send(UPDATE);
-    let result = lock_wait(&Daemon::start(config([database("db", &mysql.dsn())])));
+    let result = finding(&Daemon::start(config([database("db", &mysql.dsn())])), "lock_wait");
     if mysql.kind == "mysql" && release(&mysql).0 >= 8 {
         assert_eq!(heads(&result), [0; 0]);
         assert_mentions(&result, &["performance_schema=ON"]);

@@ -8,10 +8,13 @@ pub const LOADS: &[Load] = &[
     load!(the_standby_hangs),
     load!(a_paused_database),
     load!(a_pause_held_up_by_a_lock).tested(),
-    load!(a_suspended_pooler).tested(),
+    SUSPENDED,
     load!(a_stopped_server),
     load!(a_frozen_server),
 ];
+
+/// Tested by itself, since the newest PgBouncer has no SUSPEND.
+pub const SUSPENDED: Load = load!(a_suspended_pooler);
 
 const INSERT: &str = "INSERT INTO orders VALUES (NULL)";
 
