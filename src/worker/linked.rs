@@ -3,7 +3,10 @@
 //! A pooler's tracker may be held while a database's is taken, never the reverse.
 
 use std::cell::LazyCell;
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+
+use tokio::time::Instant;
 
 use super::{Target, TargetState};
 use crate::config::TargetConfig;
@@ -20,10 +23,18 @@ pub struct Tracked {
     pub(super) same_server: Option<Arc<[Arc<TargetConfig>]>>,
     /// A database's poolers, or a pooler's sampled databases.
     pub(super) linked: Vec<Weak<Target>>,
+    pub(super) known_servers: KnownServers,
 }
 
-fn linked(tracked: &Tracked) -> Vec<Arc<Target>> {
-    tracked.linked.iter().filter_map(Weak::upgrade).collect()
+/// Where a pooler's stalled databases lead, until its next poll. Each linked database asks at each sample.
+#[derive(Default)]
+pub(super) struct KnownServers {
+    polled: Option<Instant>,
+    by_database: HashMap<String, Option<Arc<TargetConfig>>>,
+}
+
+fn running(linked: &[Weak<Target>]) -> Vec<Arc<Target>> {
+    linked.iter().filter_map(Weak::upgrade).collect()
 }
 
 fn configs(targets: &[Arc<Target>]) -> Vec<Arc<TargetConfig>> {
@@ -42,14 +53,22 @@ fn server_of(coverage: &Coverage, pool: &PoolKey) -> Option<Arc<TargetConfig>> {
 
 /// The incidents of the poolers in front of a database; `None` if it has no pooler.
 pub(super) fn pool_incidents(database: &Target, now: Moment) -> Option<Vec<PoolIncident>> {
-    let poolers = linked(&database.tracked());
+    let poolers = running(&database.tracked().linked);
     let own = server(&database.config);
     let incidents = |pooler: &Arc<Target>| {
-        let (state, tracked) = (pooler.state(), pooler.tracked());
-        let behind = LazyCell::new(|| configs(&linked(&tracked)));
+        let (state, mut tracked) = (pooler.state(), pooler.tracked());
+        let Tracked { tracker, linked, known_servers: known, .. } = &mut *tracked;
+        let polled = state.snapshot().map(|snapshot| snapshot.observed.instant);
+        if known.polled != polled {
+            *known = KnownServers { polled, ..KnownServers::default() };
+        }
+        let behind = LazyCell::new(|| configs(&running(linked)));
         let coverage = LazyCell::new(|| Coverage::new(&behind, entries(&state)));
-        let leads_here = |pool: &PoolKey| server_of(&coverage, pool).is_some_and(|it| server(&it) == own);
-        tracked.tracker.pool_incidents(leads_here, now)
+        let leads_here = |pool: &PoolKey| {
+            let known = known.by_database.entry(pool.database.clone());
+            known.or_insert_with(|| server_of(&coverage, pool)).as_ref().is_some_and(|it| server(it) == own)
+        };
+        tracker.pool_incidents(leads_here, now)
     };
     (!poolers.is_empty()).then(|| poolers.iter().flat_map(incidents).collect())
 }
@@ -59,7 +78,7 @@ pub(super) fn pool_incidents(database: &Target, now: Moment) -> Option<Vec<PoolI
 pub(super) fn add_database_activities(pooler: &Tracked, pool: &PoolKey, timeline: &mut [TimelinePoint]) {
     let lacking = |point: &TimelinePoint| point.activities.is_none() && point.busy > Some(0);
     let Some(worker) = pooler.worker.upgrade() else { return };
-    let (state, databases) = (worker.state(), linked(pooler));
+    let (state, databases) = (worker.state(), running(&pooler.linked));
     if databases.is_empty() || !timeline.iter().any(lacking) {
         return;
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::incident_log::{log_end, log_finding};
-use super::linked::{Tracked, add_database_activities};
+use super::linked::{KnownServers, Tracked, add_database_activities};
 use super::{Shared, Target};
 use crate::config::{Cadence, TargetConfig};
 use crate::coverage::server;
@@ -29,6 +29,7 @@ impl Shared {
                 worker: Weak::new(),
                 same_server: None,
                 linked: Vec::new(),
+                known_servers: KnownServers::default(),
             }))
         };
         let shared = lock(&self.trackers.by_name).entry(config.name.clone()).or_insert_with(new).clone();
@@ -67,6 +68,7 @@ impl Shared {
         lock(&self.trackers.by_name).retain(|name, tracked| {
             let mut tracked = lock(tracked);
             tracked.linked = links.remove(name.as_str()).unwrap_or_default();
+            tracked.known_servers = KnownServers::default();
             tracked.same_server = servers.get(&server(&tracked.config)).cloned();
             tracked.worker = workers.get(name).copied().map(Arc::downgrade).unwrap_or_default();
             if !workers.contains_key(name) {
