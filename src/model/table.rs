@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
+
 /// Stands for a cell whose bytes are not UTF-8.
 pub const NOT_UTF8: &str = "\u{fffd}";
+
+const NULL: u32 = 1 << 31;
 
 /// Rows of nullable text. All cells share one string, because a fleet keeps thousands of tables.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Table {
-    columns: Arc<[Box<str>]>,
+    columns: Arc<[CompactString]>,
     text: String,
-    /// Where each cell ends in `text`, row by row.
+    /// Where each cell ends in `text`, row by row, with [`NULL`] set for a null one.
     ends: Vec<u32>,
-    nulls: Vec<bool>,
 }
 
 impl Table {
     pub fn new<'a>(columns: impl IntoIterator<Item = &'a str>) -> Self {
-        Self { columns: columns.into_iter().map(Box::from).collect(), ..Self::default() }
+        Self { columns: columns.into_iter().map(CompactString::from).collect(), ..Self::default() }
     }
 
     pub fn has_columns(&self) -> bool {
@@ -29,8 +32,8 @@ impl Table {
         let padded = cells.into_iter().chain(std::iter::repeat(None));
         for cell in padded.take(self.columns.len()) {
             self.text.push_str(cell.unwrap_or_default());
-            self.ends.push(u32::try_from(self.text.len()).unwrap_or(u32::MAX));
-            self.nulls.push(cell.is_none());
+            let end = self.text.len().min(!NULL as usize) as u32;
+            self.ends.push(if cell.is_some() { end } else { end | NULL });
         }
     }
 
@@ -38,13 +41,11 @@ impl Table {
     pub fn clear(&mut self) {
         self.text.clear();
         self.ends.clear();
-        self.nulls.clear();
     }
 
     pub fn shrink_to_fit(&mut self) {
         self.text.shrink_to_fit();
         self.ends.shrink_to_fit();
-        self.nulls.shrink_to_fit();
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
@@ -60,15 +61,15 @@ pub struct Row<'a> {
 
 impl<'a> Row<'a> {
     fn cell(self, column: usize) -> Option<&'a str> {
-        let Table { text, ends, nulls, .. } = self.table;
+        let Table { text, ends, .. } = self.table;
         let index = self.first + column;
-        let start = index.checked_sub(1).map_or(0, |before| ends[before]);
-        text.get(start as usize..ends[index] as usize).filter(|_| !nulls[index])
+        let start = index.checked_sub(1).map_or(0, |before| ends[before] & !NULL);
+        (ends[index] & NULL == 0).then(|| text.get(start as usize..ends[index] as usize))?
     }
 
     /// `None` for a null cell and for a column that this version lacks.
     pub fn text(self, column: &str) -> Option<&'a str> {
-        self.cell(self.table.columns.iter().position(|name| **name == *column)?)
+        self.cell(self.table.columns.iter().position(|name| *name == column)?)
     }
 
     /// The console pads some numbers with spaces, and leaves them empty when unset.
@@ -112,4 +113,13 @@ impl Table {
         lines[1..].iter().for_each(|line| table.push(line.split('|').map(Some)));
         table
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_null_cell_is_not_an_empty_one() {
+    let mut table = Table::new(["a", "b", "c", "d"]);
+    table.push([None, Some("x"), Some("")]);
+    let cells = table.rows().flat_map(Row::cells).map(|(_, cell)| cell);
+    assert_eq!(Vec::from_iter(cells), [None, Some("x"), Some(""), None]);
 }
