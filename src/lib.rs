@@ -21,6 +21,7 @@ mod mcp;
 mod metrics;
 mod model;
 mod progress;
+mod rounding;
 mod sizing;
 mod source;
 mod statement;

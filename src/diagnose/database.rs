@@ -6,7 +6,7 @@ use super::index::{Index, SampleIndex, ServerView};
 use super::lock_graph::is_blocked;
 use super::locks::{Blocked, lock_waits};
 use super::pressure::Pressure;
-use super::shares::{Seen, rounded, time_spent};
+use super::shares::{Seen, time_spent};
 use super::{
     Blame, Doubt, Full, Head, LASTING, LockWaits, Missing, Verdict, Why, group, mean, median, ratio,
 };
@@ -15,6 +15,7 @@ use crate::model::{
     Activity, ConnectionLimit, ConnectionSummary, DatabaseSample, Headroom, LimitScope, Section, Session,
     SessionState, TimeSpent, Waiters, largest_first, longest_first,
 };
+use crate::rounding::to_thousandths;
 
 /// With nobody waiting for it, an open transaction is a finding only after this many idle seconds.
 const LONG_IDLE: f64 = 5.0;
@@ -232,7 +233,7 @@ impl<'i, 'a> Rules<'_, 'i, 'a> {
         let ages = seen.iter().filter_map(|it| it.session?.transaction_seconds.or(it.session?.seconds));
         let gap = mean(self.views.windows(2).map(|pair| pair[1].0.at - pair[0].0.at));
         (!seen.is_empty()).then(|| TimeSpent {
-            typical_hold_s: median(ages).map(|age| rounded(age + age.min(gap / 2.0))),
+            typical_hold_s: median(ages).map(|age| to_thousandths(age + age.min(gap / 2.0))),
             ..time_spent(&seen, self.views.len(), self.seconds())
         })
     }

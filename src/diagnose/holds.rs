@@ -7,6 +7,7 @@ use super::lock_graph::is_blocked;
 use super::shares::{Seen, client, time_spent};
 use super::{Client, LASTING, mean, median, ratio};
 use crate::model::{Activity, PoolKey, PoolMode, Server, ServerState, Session, TimeSpent, TransactionId};
+use crate::rounding::rounded;
 
 /// Short work is nobody's fault. From these many seconds, a client's own work inside a transaction is long,
 /// and so is a statement.
@@ -266,7 +267,7 @@ impl<'i, 'a> Holds<'i, 'a> {
             session: hold.session(),
         };
         let usual = self.index.recording.usual_hold_seconds.get(&self.key.database);
-        let to_a_tenth_of_a_milli = |seconds: f64| (seconds * 1e4).round() / 1e4;
+        let to_a_tenth_of_a_milli = |seconds: f64| rounded(seconds, 4);
         (!self.all.is_empty()).then(|| TimeSpent {
             typical_hold_s: self.typical_seconds().map(to_a_tenth_of_a_milli),
             usual_hold_s: usual.copied().map(to_a_tenth_of_a_milli),

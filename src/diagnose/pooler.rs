@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use super::index::Index;
-use super::shares::rounded;
 use super::{Pause, Verdict, Why};
 use crate::model::MoreConnections::DoesNotHelp;
 use crate::model::{
     ApplicationShare, ClientCount, ClientLimit, ConnectionSummary, PoolerSample, PoolerState, Recording,
     TimeSpent, Waiters,
 };
+use crate::rounding::to_thousandths;
 
 /// Whether a login is worth trying: the pooler doesn't tell of a SUSPEND, and it has served nobody.
 pub fn may_be_suspended(before: &PoolerState, now: &PoolerState) -> bool {
@@ -71,7 +71,7 @@ fn client_limit(limit: ClientLimit, sample: &PoolerSample) -> Verdict {
     });
     let shares = applications.iter().take(5).map(|(name, count)| ApplicationShare {
         application_name: (*name).clone(),
-        share: rounded(*count as f64 / all),
+        share: to_thousandths(*count as f64 / all),
     });
     Verdict {
         holders: holders.collect(),

@@ -2,6 +2,7 @@
 
 use super::{Client, most_frequent, ratio, tally};
 use crate::model::{Activity, ApplicationShare, Session, StatementShare, TimeSpent};
+use crate::rounding::to_thousandths;
 
 const ROWS: usize = 5;
 
@@ -20,13 +21,9 @@ pub(super) fn client(application: Option<&str>, addr: Option<&str>) -> Client {
     }
 }
 
-pub(super) fn rounded(value: f64) -> f64 {
-    (value * 1e3).round() / 1e3
-}
-
 /// The hold times are the caller's to add.
 pub(super) fn time_spent(seen: &[Seen], samples: usize, seconds: f64) -> TimeSpent {
-    let share = |count, whole| rounded(ratio(count, whole));
+    let share = |count, whole| to_thousandths(ratio(count, whole));
     let activities = tally(seen.iter().map(|it| it.activity)).into_iter().take(ROWS);
     let known = seen.iter().filter(|it| it.application.is_some()).count();
     let applications = tally(seen.iter().filter_map(|it| it.application)).into_iter().take(ROWS);
@@ -46,7 +43,7 @@ pub(super) fn time_spent(seen: &[Seen], samples: usize, seconds: f64) -> TimeSpe
         share: share(count, seen.len()),
     });
     TimeSpent {
-        window_s: rounded(seconds),
+        window_s: to_thousandths(seconds),
         samples: samples as u64,
         typical_hold_s: None,
         usual_hold_s: None,

@@ -133,7 +133,7 @@ impl Tracker {
     }
 
     /// The incidents of this pooler's pools. `covers` says which pools a database is evidence for.
-    pub fn pool_incidents(&self, covers: impl Fn(&PoolKey) -> bool, now: Moment) -> Vec<PoolIncident> {
+    pub fn pool_incidents(&self, mut covers: impl FnMut(&PoolKey) -> bool, now: Moment) -> Vec<PoolIncident> {
         let current =
             |stall: &&Stall| stall.ended.is_none_or(|ended| now.instant - ended.instant <= JUST_ENDED);
         let stalls = self.stalls.values().chain(&self.ended).filter(current);

@@ -6,6 +6,7 @@ use strum::VariantArray;
 
 use super::sight::SampleGap;
 use crate::model::{Activity, DatabaseSample, Section, SessionState, TimelinePoint};
+use crate::rounding::to_thousandths;
 
 const SECONDS: i64 = 300;
 /// As far back as a pool's timeline goes.
@@ -113,7 +114,7 @@ impl DatabaseLoad {
         let point = |second: &Second| TimelinePoint {
             at: second.at,
             waiting: second.waiting,
-            longest_wait_seconds: super::to_millis(second.longest_wait_seconds),
+            longest_wait_seconds: to_thousandths(second.longest_wait_seconds),
             busy: second.busy.filter(|_| !second.unlisted),
             activities: (!second.unlisted).then(|| second.means(&second.counts)),
         };

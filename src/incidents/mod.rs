@@ -54,7 +54,3 @@ fn earlier(now: Moment, seconds: f64) -> Moment {
     let wall = now.wall.checked_sub(back).filter(|wall| *wall >= UNIX_EPOCH);
     Moment { wall: wall.unwrap_or(now.wall), instant: now.instant.checked_sub(back).unwrap_or(now.instant) }
 }
-
-fn to_millis(seconds: f64) -> f64 {
-    (seconds * 1e3).round() / 1e3
-}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::model::{Place, PoolKey, PoolLoad, TimelinePoint};
+use crate::rounding::to_thousandths;
 
 /// A minute, and the time that an incident takes to open.
 const SECONDS: usize = 64;
@@ -71,7 +72,7 @@ impl RecentPoolLoad {
                 let point = &mut points[index];
                 point.waiting += u64::from(peak.waiting);
                 point.busy = point.busy.map(|busy| busy + u64::from(peak.busy));
-                let wait = super::to_millis(peak.longest_wait_seconds.into());
+                let wait = to_thousandths(peak.longest_wait_seconds.into());
                 point.longest_wait_seconds = point.longest_wait_seconds.max(wait);
             }
         }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::findings::KeptFindings;
 use super::sight::{LONGEST_GAP, SampleGap, between};
-use super::{Latest, earlier, to_millis, unix_seconds};
+use super::{Latest, earlier, unix_seconds};
 use crate::model::{Activity, Cause, Evidence, Finding, Incident, KeptFinding, Moment, Place, TimelinePoint};
+use crate::rounding::to_thousandths;
 
 /// After a failed read, a stall that is there again within this time is taken for the same one.
 const BRIEF_OUTAGE: Duration = Duration::from_secs(5);
@@ -187,8 +188,8 @@ impl Stall {
             ended: self.ended.map(|ended| ended.wall.max(self.started.wall)),
             end_unseen: self.ended.is_some() && self.end_unseen,
             peak_waiting: self.peak_waiting,
-            longest_wait_seconds: to_millis(self.longest_wait_seconds),
-            waited_seconds: to_millis(self.waited_seconds.max(self.longest_wait_seconds)),
+            longest_wait_seconds: to_thousandths(self.longest_wait_seconds),
+            waited_seconds: to_thousandths(self.waited_seconds.max(self.longest_wait_seconds)),
             cause: self.cause(),
             findings,
         })

@@ -9,6 +9,7 @@ use strum::VariantArray;
 use super::parts;
 use crate::explain::words::duration;
 use crate::model::{Activity, TimelinePoint};
+use crate::rounding::rounded;
 
 /// The plot's own units from bottom to top.
 const HEIGHT: f64 = 200.0;
@@ -143,8 +144,8 @@ impl Chart {
         match (self.in_seconds, value) {
             (true, 0.0) => "0".into(),
             (true, ..1.0 | 600.0..) => duration(value),
-            (true, _) => format!("{} s", (value * 10.0).round() / 10.0),
-            (false, _) => ((value * 10.0).round() / 10.0).to_string(),
+            (true, _) => format!("{} s", rounded(value, 1)),
+            (false, _) => rounded(value, 1).to_string(),
         }
     }
 
@@ -221,8 +222,8 @@ impl Chart {
 fn round_top(peak: f64) -> f64 {
     let half = (peak / 2.0).max(1.0);
     let unit = 10_f64.powf(half.log10().floor());
-    let rounded = [1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0].map(|factor| (factor * unit).floor());
-    2.0 * rounded.into_iter().find(|round| *round >= half).unwrap_or(10.0 * unit)
+    let tops = [1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0].map(|factor| (factor * unit).floor());
+    2.0 * tops.into_iter().find(|round| *round >= half).unwrap_or(10.0 * unit)
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ use crate::inspect::diagnose::rows_each;
 use crate::inspect::select::{Need, Selection, Subject, select};
 use crate::inspect::{Observed, Refusal, cut};
 use crate::model::{self, Cause, Finding, KeptFinding, TimelinePoint};
+use crate::rounding::to_thousandths;
 use crate::worker::Target;
 
 /// The most findings of one incident in a list. They are fewer when the whole list would have too many.
@@ -276,10 +277,6 @@ impl Incidents {
     }
 }
 
-fn rounded(number: f64) -> f64 {
-    (number * 1e3).round() / 1e3
-}
-
 impl Incident {
     /// `rows` is the length of each finding's lists, or `None` for no findings.
     fn of(reader: &Reader, mut incident: model::Incident, findings: usize, rows: Option<usize>) -> Self {
@@ -300,8 +297,8 @@ impl Incident {
             user: pool.map(|pool| pool.user.clone()),
             cause: incident.cause,
             peak_waiting: incident.peak_waiting,
-            longest_wait_s: rounded(incident.longest_wait_seconds),
-            waited_s: rounded(incident.waited_seconds),
+            longest_wait_s: to_thousandths(incident.longest_wait_seconds),
+            waited_s: to_thousandths(incident.waited_seconds),
             blamed: worst.and_then(|finding| finding.blamed()?.application_name.as_deref()).map(clip),
             url: reader.history.url(&incident.connection, incident.id),
             findings: rows.map(|rows| incident.findings.iter().map(|kept| timed(kept, rows)).collect()),
@@ -319,10 +316,12 @@ impl Incident {
             at: humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(point.at as u32 as u64))
                 .to_string(),
             waiting: point.waiting,
-            longest_wait_s: rounded(point.longest_wait_seconds),
+            longest_wait_s: to_thousandths(point.longest_wait_seconds),
             busy: point.busy,
             activities: (point.activities.as_ref()).map(|all| {
-                all.iter().map(|(activity, mean)| (activity.as_str(), rounded((*mean).into()))).collect()
+                all.iter()
+                    .map(|(activity, mean)| (activity.as_str(), to_thousandths((*mean).into())))
+                    .collect()
             }),
         };
         self.timeline = Some(worst.map(point).collect());

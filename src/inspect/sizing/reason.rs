@@ -2,6 +2,7 @@
 
 use crate::explain::words::{count, duration};
 use crate::model::{Cause, Rollup};
+use crate::rounding::rounded;
 use crate::sizing::{Advice, Bound, LEAST_LOAD_SECONDS, Need, Period};
 
 pub fn percent(share: f64) -> String {
@@ -62,7 +63,7 @@ pub fn reason(advice: &Advice, period: &Period, factor: f64) -> String {
 fn measured(need: Need, busiest: &Rollup, factor: f64) -> String {
     let (size, counted) = (need.suggestion.size, busiest.counted_seconds());
     let queued = percent(((busiest.queued - busiest.left_out_seconds()) / counted).clamp(0.0, 1.0));
-    let load = match (factor * 100.0).round() / 100.0 {
+    let load = match rounded(factor, 2) {
         1.0 => String::new(),
         0.0 => " for under a hundredth of that load".to_owned(),
         factor => format!(" for {factor} times that load"),

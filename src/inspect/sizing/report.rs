@@ -11,6 +11,7 @@ use super::{Periods, Question, ini};
 use crate::explain::words::{clip, count};
 use crate::inspect::cut;
 use crate::model::{Limit, PoolKey, PoolerSetup};
+use crate::rounding::rounded;
 use crate::sizing::{Advice, Period, SizeVerdict, Unbounded, advise, changed, may_open, possible};
 
 /// `max_client_conn` is raised to this many times the planned clients.
@@ -158,10 +159,6 @@ pub fn build(
             .then(|| format!("Only the first {} servers and poolers are listed.", question.limit)),
     );
     Report { pools, pools_truncated, servers, poolers, notes }
-}
-
-fn rounded(value: f64, decimals: i32) -> f64 {
-    (value * 10_f64.powi(decimals)).round() / 10_f64.powi(decimals)
 }
 
 fn pool_row(

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::metrics::family::{Family, Samples, View, counter, gauge};
 use crate::model::{Place, PoolKey};
+use crate::rounding::to_thousandths;
 
 pub const FAMILIES: &[Family] = &[
     gauge(
@@ -40,7 +41,7 @@ pub const FAMILIES: &[Family] = &[
             let load =
                 |_| view.target.tracked().tracker.database_load().map(|load| Vec::from_iter(load.totals()));
             for (activity, seconds) in view.database().and_then(load).unwrap_or_default() {
-                out.put(&[activity.as_str()], (seconds * 1e3).round() / 1e3);
+                out.put(&[activity.as_str()], to_thousandths(seconds));
             }
         },
     ),

@@ -2,6 +2,7 @@
 
 use super::POOL;
 use crate::metrics::family::{Family, Samples, Value, View, counter, gauge};
+use crate::rounding::to_thousandths;
 use crate::worker::{PoolSamples, Sampled};
 
 pub const FAMILIES: &[Family] = &[
@@ -44,7 +45,7 @@ pub const FAMILIES: &[Family] = &[
 ];
 
 fn seconds(sum: f64) -> Value {
-    ((sum * 1e3).round() / 1e3).into()
+    to_thousandths(sum).into()
 }
 
 /// The last poll's pools, and those that only samples have seen since.
