@@ -1,6 +1,7 @@
 //! Nobody misbehaves: the pool is too small, the database is out of CPU, or all is well.
 
 use std::num::NonZero;
+use std::time::Instant;
 
 use super::*;
 
@@ -84,9 +85,13 @@ fn cpu_bound_statements_on_unknown_cores(rng: &mut Rng) -> (Rig, Expected) {
     (rig, Expected::cause("database_busy", DOES_NOT_HELP).or_unknown("cpus").says("at once"))
 }
 
+/// The rows are chosen so that a statement takes as long on any machine.
 fn cpu_bound_statements_with_cores_to_spare(rng: &mut Rng) -> (Rig, Expected) {
     let mut rig = Setup::pool(1).target("cpus", cores()).start(rng);
-    rig.repeat("search", rng.usize(3..5), &count_to(rng.u32(1_200_000..1_800_000)), 1);
+    let (mut client, began) = (rig.connect_directly("trial"), Instant::now());
+    client.query(&count_to(2_000_000)).unwrap();
+    let rows = 2_000_000 * rng.u128(180..300) / began.elapsed().as_millis();
+    rig.repeat("search", rng.usize(3..5), &count_to(rows as u32), 1);
     (rig, Expected::cause("slow_queries", HELPS).application("search", 0.9))
 }
 

@@ -32,11 +32,12 @@ fn max_client_conn(rng: &mut Rng) -> (Rig, Expected) {
     (rig, limit("client_limit", "max_client_conn").says("workers"))
 }
 
+/// Only a poll sees DISABLE, so its incident opens after the next one.
 fn a_disabled_database(rng: &mut Rng) -> (Rig, Expected) {
     let mut rig = Setup::pool(rng.usize(3..9)).start(rng);
     rig.console.query("DISABLE shop");
     rig.traffic(READ);
-    (rig, limit("client_limit", "DISABLE"))
+    (rig, limit("client_limit", "DISABLE").after(8))
 }
 
 fn max_db_connections(rng: &mut Rng) -> (Rig, Expected) {
