@@ -282,7 +282,7 @@ impl Rules<'_, '_, '_> {
         } else {
             let (caveat, demand) = (self.caveat(), demand(holds, |_| true));
             let more = if caveat.is_some() { Unknown } else { Helps };
-            let found = TooSmall { size: self.size, hold_seconds: holds.typical_seconds(), demand, caveat };
+            let found = TooSmall { size: self.size, hold_seconds: holds.short_seconds(), demand, caveat };
             return self.verdict(Why::PoolTooSmall(found), more);
         };
         self.verdict(why, Unknown)

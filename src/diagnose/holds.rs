@@ -256,8 +256,16 @@ impl<'i, 'a> Holds<'i, 'a> {
         self.samples.iter().rev().find_map(|sample| sample.view(name))
     }
 
+    /// The median of the short holds alone.
+    pub fn short_seconds(&self) -> Option<f64> {
+        median(self.of(Use::Short).filter_map(|hold| hold.seconds))
+    }
+
+    /// A hold that ended between the pooler's read and the database's has no length of its own. It counts as a
+    /// short one, or a few old holders would pass for typical.
     pub fn typical_seconds(&self) -> Option<f64> {
-        median(self.all.iter().filter_map(|hold| hold.seconds))
+        let short = self.short_seconds();
+        median(self.all.iter().filter_map(|hold| hold.seconds.or(short.filter(|_| hold.found.is_some()))))
     }
 
     pub fn time_spent(&self) -> Option<TimeSpent> {

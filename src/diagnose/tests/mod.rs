@@ -13,6 +13,7 @@ use crate::model::*;
 struct World {
     setup: PoolerState,
     servers: Vec<Server>,
+    queue: PoolQueue,
     /// One list for each database target.
     sessions: Vec<Vec<Session>>,
     cover: Cover,
@@ -72,14 +73,21 @@ impl World {
             }],
             ..PoolerState::default()
         };
-        Self { setup, servers: vec![server(1), server(2)], sessions: vec![sessions], cover: Cover::Certain }
+        let queue = PoolQueue { key: key(), clients: 5, waiting: 3, longest_wait_seconds: 4.0 };
+        Self {
+            setup,
+            servers: vec![server(1), server(2)],
+            queue,
+            sessions: vec![sessions],
+            cover: Cover::Certain,
+        }
     }
 
     /// Twenty samples in which nothing changes.
     fn recording(&self) -> Recording {
         let pooler = Arc::new(PoolerSample {
             observed: Moment::now(),
-            queues: vec![PoolQueue { key: key(), clients: 5, waiting: 3, longest_wait_seconds: 4.0 }],
+            queues: vec![self.queue.clone()],
             clients: 6,
             servers: self.servers.clone(),
             groups: Arc::default(),
@@ -142,6 +150,31 @@ fn idle_head(pid: i64) -> Session {
 fn a_waiter_whose_blocker_is_unknown_is_never_the_head() {
     let found = locks([blocked(&[7]), vec![session(7, Activity::Lock, 9.0, None)]].concat());
     assert_eq!((found.head, found.heads.len(), found.links[0].pid), (Head::Untraced(None), 0, Some(7)));
+}
+
+#[test]
+fn a_few_leaks_do_not_set_the_length_of_short_transactions() {
+    let uses =
+        [(Activity::IdleInTransaction, 9.0, 3), (Activity::Idle, 0.001, 3), (Activity::Other, 0.01, 2)];
+    let each = uses.into_iter().flat_map(|(activity, seconds, count)| vec![(activity, seconds); count]);
+    let sessions = (1..).zip(each).map(|(pid, (activity, seconds))| session(pid, activity, seconds, None));
+    let mut world = World::new(sessions.collect());
+    let server = |id: u32| Server {
+        id,
+        pid: Some(id.into()),
+        port: Some(5000 + u64::from(id)),
+        held_by: Some(id),
+        ..world.servers[0].clone()
+    };
+    world.servers = (1..=8).map(server).collect();
+    world.setup.pools[0].size = Some(Limit::At(8));
+    world.queue = PoolQueue { clients: 46, waiting: 38, ..world.queue };
+
+    let verdicts = judge(&world.recording());
+    let Why::PoolTooSmall(found) = &verdicts[0].why else { panic!("{:?}", verdicts[0].why) };
+    assert_eq!(found.hold_seconds, Some(0.02));
+    assert_eq!(verdicts[0].time_spent.as_ref().unwrap().typical_hold_s, Some(0.02));
+    assert_eq!(verdicts[1].why.cause(), Cause::IdleInTransaction);
 }
 
 #[test]
