@@ -112,17 +112,27 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     }
 }
 
-/// Takes one family's samples. Without an encoder it only counts them.
+type Describe<'a> = Box<dyn FnOnce() -> Result<MetricEncoder<'a>, fmt::Error> + 'a>;
+
+/// Takes one family's samples. A family without samples is left out, so its header waits for the first.
 pub struct Samples<'a> {
     pub(super) family: &'static Family,
-    pub(super) encoder: Option<MetricEncoder<'a>>,
+    describe: Option<Describe<'a>>,
+    encoder: Option<MetricEncoder<'a>>,
     /// Gives `target` and the user's labels.
     pub(super) target: Option<&'a TargetConfig>,
-    pub(super) count: usize,
     pub(super) outcome: fmt::Result,
 }
 
-impl Samples<'_> {
+impl<'a> Samples<'a> {
+    /// `describe` writes the header.
+    pub(super) fn new(
+        family: &'static Family,
+        describe: impl FnOnce() -> Result<MetricEncoder<'a>, fmt::Error> + 'a,
+    ) -> Self {
+        Self { family, describe: Some(Box::new(describe)), encoder: None, target: None, outcome: Ok(()) }
+    }
+
     /// `labels` are the values of the family's labels. An unknown value gives no sample.
     pub fn put(&mut self, labels: &[&str], value: impl Into<Value>) {
         self.write(labels, value.into());
@@ -130,7 +140,9 @@ impl Samples<'_> {
 
     fn write(&mut self, values: &[&str], value: Value) {
         debug_assert_eq!(values.len(), self.family.labels.len(), "{}", self.family.name);
-        self.count += usize::from(!matches!(value, Value::Unknown));
+        if let Some(describe) = self.describe.take_if(|_| !matches!(value, Value::Unknown)) {
+            self.outcome = describe().map(|encoder| self.encoder = Some(encoder));
+        }
         let Some(encoder) = &mut self.encoder else { return };
         let labels = Labels { target: self.target, names: self.family.labels, values };
         let written = encoder.encode_family(&labels).and_then(|mut series| match (self.family.kind, value) {

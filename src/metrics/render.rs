@@ -37,38 +37,38 @@ impl Scrape {
         let body = encoder.reset(Vec::new());
         written.and(body)
     }
-
-    /// With no encoder, it stops at the first target that has a sample.
-    fn samples<'a>(&'a self, family: &'static Family, encoder: Option<MetricEncoder<'a>>) -> Samples<'a> {
-        let mut samples = Samples { family, encoder, target: None, count: 0, outcome: Ok(()) };
-        match family.source {
-            Source::Daemon(write) => self.daemon.iter().for_each(|daemon| write(daemon, &mut samples)),
-            Source::Target(write) => {
-                for view in &self.views {
-                    samples.target = Some(view.config());
-                    write(view, &mut samples);
-                    if samples.encoder.is_none() && samples.count > 0 {
-                        break;
-                    }
-                }
-            }
-        }
-        samples
-    }
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for family in catalog::families().filter(|family| self.samples(family, None).count > 0) {
-            let (name, kind) = match family.kind {
-                Type::Gauge => (family.name, MetricType::Gauge),
-                // The encoder adds the suffix.
-                Type::Counter => (family.name.trim_end_matches("_total"), MetricType::Counter),
-            };
-            self.samples(family, Some(encoder.encode_descriptor(name, family.help, None, kind)?)).outcome?;
+        for family in catalog::families() {
+            let encoder = &mut encoder;
+            let mut samples = Samples::new(family, move || describe(encoder, family));
+            match family.source {
+                Source::Daemon(write) => self.daemon.iter().for_each(|daemon| write(daemon, &mut samples)),
+                Source::Target(write) => {
+                    for view in &self.views {
+                        samples.target = Some(view.config());
+                        write(view, &mut samples);
+                    }
+                }
+            }
+            samples.outcome?;
         }
         Ok(())
     }
+}
+
+fn describe<'a>(
+    encoder: &'a mut DescriptorEncoder,
+    family: &Family,
+) -> Result<MetricEncoder<'a>, fmt::Error> {
+    let (name, kind) = match family.kind {
+        Type::Gauge => (family.name, MetricType::Gauge),
+        // The encoder adds the suffix.
+        Type::Counter => (family.name.trim_end_matches("_total"), MetricType::Counter),
+    };
+    encoder.encode_descriptor(name, family.help, None, kind)
 }
 
 impl fmt::Debug for Scrape {

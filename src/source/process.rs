@@ -13,12 +13,14 @@ use crate::model::{Failure, Gap, Process, Reason, Section};
 /// This daemon's own figures. Each scrape pays for them, so they come by system call where there is one.
 pub fn own() -> Process {
     let memory = fs::read_to_string("/proc/self/statm").unwrap_or_default();
+    // From Linux 6.2, this folder's size is the number of its entries. Before, it is 0.
+    let counted = fs::metadata("/proc/self/fd").ok().map(|folder| folder.len());
     Process {
         cpu_seconds: Duration::try_from(clock_gettime(ClockId::ProcessCPUTime))
             .ok()
             .map(|cpu| cpu.as_secs_f64()),
         resident_bytes: memory.split(' ').nth(1).and_then(|pages| pages.parse().ok()).map(bytes),
-        open_fds: open_fds(Path::new("/proc/self")),
+        open_fds: counted.filter(|count| *count > 0).or_else(|| open_fds(Path::new("/proc/self"))),
         max_fds: getrlimit(Resource::Nofile).current,
         ..Process::default()
     }

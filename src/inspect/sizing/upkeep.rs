@@ -52,6 +52,8 @@ struct Saved {
     hashes: HashMap<String, u64>,
     names: Option<u64>,
     storage_errors: u64,
+    /// Of all targets together, when the setups were last compared. Only a poll changes a setup.
+    polls: Option<u64>,
 }
 
 impl Saved {
@@ -60,6 +62,10 @@ impl Saved {
         let storage_errors = fleet.shared.history.health().errors;
         if storage_errors != self.storage_errors && fleet.shared.history.health().failing.is_none() {
             *self = Self { storage_errors, ..Self::default() };
+        }
+        let polls = Some(roster.polled().map(|target| target.state().polls).sum());
+        if std::mem::replace(&mut self.polls, polls) == polls {
+            return;
         }
         let names = Vec::from_iter(roster.polled().map(|target| &target.config.name));
         let hash = Some(self.hasher.hash_one(&names));
