@@ -108,14 +108,18 @@ fn run_all(jobs: Vec<(Load, u64)>, threads: usize) -> Vec<Run> {
 fn run_one(load: Load, seed: u64) -> Run {
     let (rig, expected) = load.start(seed);
     std::thread::sleep(expected.age.saturating_sub(MEASURE).max(SETTLE));
-    let before = rig.flow(MEASURE);
+    let mut before = rig.flow(MEASURE);
     let asked = Instant::now();
     let findings = rig.findings();
     let seconds = asked.elapsed().as_secs_f64();
     let mut misses = expected.compare(&findings, &rig.incidents());
     let main = expected.main(&findings).unwrap_or(&Value::Null);
 
-    let tripled = expected.cause.map(|_| triple(&rig));
+    let mut tripled = expected.cause.map(|_| triple(&rig));
+    if let Some(first) = tripled.filter(|_| load.needs_cores && expected.more_connections == DOES_NOT_HELP) {
+        let [small, large] = take_turns(&rig, [before, first]);
+        (before, tripled) = (small, Some(large));
+    }
     let held = |claim: &str| match claim {
         HELPS => tripled.map(|after| after.halves_the_wait_of(before)),
         DOES_NOT_HELP => tripled.map(|after| !after.serves_a_quarter_more_than(before)),
@@ -160,6 +164,23 @@ fn triple(rig: &Rig) -> Flow {
     // The pooler opens one server at a time.
     std::thread::sleep(SETTLE + Duration::from_millis(20) * rig.pool_size as u32);
     rig.flow(MEASURE)
+}
+
+/// The mean flows at the first size and at the tripled one, over three turns of each. A virtual machine's
+/// cores can change their speed by more than a quarter from one turn to the next.
+fn take_turns(rig: &Rig, first: [Flow; 2]) -> [Flow; 2] {
+    let turn = || {
+        rig.resize(rig.pool_size);
+        // The pooler would keep the servers past its size for as long as they are busy.
+        rig.console.query("RECONNECT");
+        std::thread::sleep(SETTLE + Duration::from_millis(20) * rig.pool_size as u32);
+        [rig.flow(MEASURE), triple(rig)]
+    };
+    let turns = [first, turn(), turn()];
+    [0, 1].map(|size| {
+        let mean = |figure: fn(&Flow) -> f64| turns.iter().map(|turn| figure(&turn[size])).sum::<f64>() / 3.0;
+        Flow { waiting: mean(|flow| flow.waiting), rate: mean(|flow| flow.rate) }
+    })
 }
 
 /// The queue must be back at the pool's first size, and be gone within a few seconds of the command.
