@@ -1,6 +1,6 @@
 //! The words for evidence that doesn't decide, and for what would.
 
-use super::Text;
+use super::text::Text;
 use super::words::{clip, count, duration, percent};
 use crate::diagnose::{Doubt, Dropped, Missing, Suspect};
 

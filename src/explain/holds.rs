@@ -1,9 +1,10 @@
 //! The words for a pool whose servers are held too long, or are too few.
 
 use super::doubts::what_would_decide;
+use super::ending::{ending, engine};
 use super::limits::{server_limit, shortage};
+use super::text::Text;
 use super::words::{client, count, duration, percent, who, who_and_what};
-use super::{Text, ending, engine};
 use crate::diagnose::{Blame, Caveat, Missing, Shortage, TooSmall, Verdict};
 use crate::model::{Kind, MoreConnections};
 use crate::sizing::Suggestion;

@@ -1,8 +1,9 @@
 //! The words for a pooler or a server that can give no more.
 
 use super::doubts::{CHECK_THE_LOGIN, READ_THE_LOG, dropped};
+use super::ending::engine;
+use super::text::Text;
 use super::words::{clip, count, duration, percent, waiters, who};
-use super::{Text, engine};
 use crate::diagnose::{Full, Pause, ServerLimit, Shortage, Unreachable, Verdict};
 use crate::model::{ClientLimit, Kind, LimitScope, MoreConnections, Standbys, Waiters};
 

@@ -1,7 +1,8 @@
 //! The words for lock waits.
 
+use super::ending::{ending, engine};
+use super::text::Text;
 use super::words::{client, clip, count, lock_name, percent, who, who_and_what};
-use super::{Text, ending, engine};
 use crate::diagnose::{Head, LockWaits, Verdict};
 use crate::model::{Activity, ConnectionSummary, Kind, LockKind, MoreConnections, ROLLING_BACK};
 

@@ -4,30 +4,17 @@
 
 pub mod command;
 mod doubts;
+mod ending;
 mod holds;
 mod limits;
 mod locks;
 pub mod terminal;
+mod text;
 pub mod words;
 
 use crate::diagnose::{Verdict, Why};
-use crate::model::{Finding, Kind, Session};
+use crate::model::Finding;
 use crate::sizing::Suggestion;
-
-#[derive(Default)]
-struct Text {
-    summary: String,
-    advice: String,
-    command: Option<String>,
-    /// Who is to blame, in words that stay the same while they are.
-    culprit: Option<String>,
-}
-
-impl Text {
-    fn new(summary: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { summary: summary.into(), advice: advice.into(), ..Self::default() }
-    }
-}
 
 /// `connection` is the target on which the clients wait.
 pub fn finding(verdict: Verdict, connection: &str, size: Option<Suggestion>) -> Finding {
@@ -81,34 +68,5 @@ pub fn finding(verdict: Verdict, connection: &str, size: Option<Suggestion>) -> 
         culprit: text.culprit,
         statements_from: verdict.evidence.map(|(name, _)| name),
         ..Finding::default()
-    }
-}
-
-/// Only PostgreSQL is behind a pooler.
-fn engine(verdict: &Verdict) -> Kind {
-    verdict.evidence.as_ref().map_or(Kind::Postgres, |(_, kind)| *kind)
-}
-
-/// The sentences on ending a transaction, each after a space, and the command that does so where there is one.
-fn ending(verdict: &Verdict, session: Option<&Session>) -> (String, Option<String>) {
-    let Some(session) = session else { return (String::new(), None) };
-    let (kind, pid) = (engine(verdict), session.pid);
-    let call =
-        if kind == Kind::Postgres { format!("pg_terminate_backend({pid})") } else { format!("KILL {pid}") };
-    let loses = "That rolls back all that it has not committed, and closes its connection.";
-    match command::end_transaction(kind, session) {
-        Some(command) => {
-            let advice = format!(
-                " If its work may be lost, run the command: it calls {call} only while that transaction is open. {loses}"
-            );
-            (advice, Some(command))
-        }
-        None => {
-            let advice = format!(
-                " If its work may be lost, diagnose again to see that it is still the same transaction, and then \
-                 end it with {call}. {loses}"
-            );
-            (advice, None)
-        }
     }
 }

@@ -19,7 +19,7 @@ pub use self::shard::Shard;
 use crate::config::{Cadence, Config, TargetConfig};
 use crate::history::History;
 use crate::sync::lock;
-use crate::worker::{Shared, Target};
+use crate::worker::{Shared, Target, Trackers};
 
 /// New targets start this far apart, or closer if they would not fit in their interval or `MAX_SPREAD`.
 const STAGGER: Duration = Duration::from_millis(5);
@@ -39,6 +39,7 @@ pub struct Fleet {
     /// Its lock also makes changes to the roster take turns.
     discoveries: Mutex<HashMap<String, Discovery>>,
     discovered: Arc<Notify>,
+    trackers: Trackers,
     workers: TaskTracker,
     stopped: CancellationToken,
 }
@@ -63,6 +64,7 @@ impl Fleet {
         };
         let fleet = Arc::new(Self {
             mode,
+            trackers: Trackers::new(shared.clone()),
             shared,
             roster: watch::Sender::new(Arc::new(empty)),
             discoveries: Mutex::default(),
@@ -97,7 +99,7 @@ impl Fleet {
             self.stopped.cancel();
         }
         self.roster().entries.iter().filter_map(|entry| entry.target.as_deref()).for_each(Target::stop);
-        self.shared.stop_trackers();
+        self.trackers.stop();
         self.workers.close();
         self.workers.wait().await;
         self.shared.history.close().await;
@@ -166,6 +168,7 @@ impl Fleet {
                 first_poll,
                 replaces,
                 self.shared.clone(),
+                &self.trackers,
                 &self.workers,
             ));
         }
@@ -173,7 +176,7 @@ impl Fleet {
             let entries = target.config.poolers.iter().flat_map(|name| roster.expand(name));
             entries.filter_map(|entry| entry.target.as_ref()).collect()
         };
-        self.shared.link_trackers(&Vec::from_iter(roster.polled().map(|target| (target, poolers(target)))));
+        self.trackers.link(&Vec::from_iter(roster.polled().map(|target| (target, poolers(target)))));
         self.publish(roster);
     }
 }

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 use std::time::SystemTime;
 
-use flate2::Compression;
-use flate2::write::{DeflateDecoder, DeflateEncoder};
+use flate2::write::DeflateDecoder;
 use rusqlite::{Connection, params};
 
+use super::clock::{millis, now};
 use super::rollup_format::{decode, encode};
-use super::{History, Limits, lock, millis, now};
+use super::{History, Limits};
 use crate::model::{PoolKey, Rollup, Setup};
+use crate::sync::lock;
 
 const ROLLUPS_PER_WRITE: usize = 16;
 /// Neighbours in the table, so they share a few pages.
@@ -20,18 +21,6 @@ const ROWS_PER_DELETE: i64 = 256;
 pub struct StoredSetup {
     pub setup: Setup,
     pub watched: bool,
-}
-
-/// One compressor for all setups, since glibc doesn't reuse the freed state of one for the next.
-#[derive(Default)]
-pub struct SetupPacker(Option<DeflateEncoder<Vec<u8>>>);
-
-impl SetupPacker {
-    fn pack(&mut self, setup: &Setup) -> Option<Vec<u8>> {
-        let encoder = self.0.get_or_insert_with(|| DeflateEncoder::new(Vec::new(), Compression::fast()));
-        let written = encoder.write_all(&serde_json::to_vec(setup).ok()?);
-        written.and(encoder.reset(Vec::new())).ok()
-    }
 }
 
 impl History {

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, params};
 use strum::{EnumString, IntoStaticStr};
 
-use super::millis;
+use super::clock::millis;
 use crate::model::Incident;
 
 /// Why an id leads to no incident.

@@ -132,7 +132,7 @@ pub fn open_to_read(folder: &Path) -> Result<Connection, Fault> {
 
 /// Renames a damaged store's files, and returns the database's new path.
 pub fn set_aside(folder: &Path) -> io::Result<PathBuf> {
-    let aside = format!("{DATABASE}.damaged-{}", super::now());
+    let aside = format!("{DATABASE}.damaged-{}", super::clock::now());
     for suffix in SUFFIXES {
         match fs::rename(folder.join(format!("{DATABASE}{suffix}")), folder.join(format!("{aside}{suffix}")))
         {

@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::{History, file, lock};
-
 /// A write that takes longer counts as one error for each further second.
 const HANGING: Duration = Duration::from_secs(3);
 
@@ -46,20 +44,17 @@ impl Status {
         self.working_since = working.then(Instant::now);
         hung
     }
-}
 
-impl History {
-    pub fn health(&self) -> Health {
-        let status = lock(&self.store.status);
-        let hung = status.hung_seconds();
+    pub fn health(&self, path: Option<PathBuf>) -> Health {
+        let hung = self.hung_seconds();
         let hanging =
             (hung > 0).then(|| format!("the disk has not answered for {} s", hung + HANGING.as_secs() - 1));
         Health {
-            path: self.store.folder.as_deref().map(file::path),
-            bytes: status.bytes,
-            errors: status.errors + hung,
-            failing: hanging.or_else(|| status.failing.clone()),
-            set_aside: status.set_aside.clone(),
+            path,
+            bytes: self.bytes,
+            errors: self.errors + hung,
+            failing: hanging.or_else(|| self.failing.clone()),
+            set_aside: self.set_aside.clone(),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use rusqlite::{Connection, params};
 
-use super::now;
+use super::clock::now;
 
 const RESERVE: i64 = 1000;
 

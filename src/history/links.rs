@@ -1,9 +1,9 @@
 //! Links to incidents. The store keeps their base, so that a reader without the daemon can make them too.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use rusqlite::Connection;
 
-use super::{History, lock};
+use super::History;
+use crate::sync::lock;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -26,8 +26,4 @@ impl History {
     pub fn url(&self, connection: &str, id: u64) -> Option<String> {
         Some(format!("{}/{}", self.base_url()?, incident_path(connection, id)))
     }
-}
-
-pub fn stored(db: &Connection) -> rusqlite::Result<Option<String>> {
-    db.query_row("SELECT base_url FROM store", [], |row| row.get(0))
 }

@@ -6,11 +6,13 @@ use std::time::SystemTime;
 
 use rusqlite::{Connection, Row, named_params, params};
 
+use super::clock::{millis, time};
 use super::queue::merge;
 use super::schema::GRAVITY;
 use super::unwatched::{self, Unwatched};
-use super::{History, dropped, lock, millis, time};
+use super::{History, dropped};
 use crate::model::{Cause, Finding, Incident, KeptFinding, Place, PoolKey};
+use crate::sync::lock;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {

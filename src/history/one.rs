@@ -6,12 +6,14 @@ use std::io::Read;
 use flate2::read::GzDecoder;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::History;
+use super::clock::millis;
 use super::dropped::{self, Gone};
 use super::list::{self, COLUMNS, add_findings};
 use super::queue::Unsaved;
 use super::unwatched::{self, Unwatched};
-use super::{History, lock, millis};
 use crate::model::{Incident, TimelinePoint};
+use crate::sync::lock;
 
 const MOST_POINTS: i64 = 3600;
 const MOST_FINDINGS: usize = 1000;

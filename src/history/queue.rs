@@ -41,8 +41,8 @@ fn key(incident: &Incident) -> Key {
 
 /// Whether the two are one row of the store.
 pub fn same(a: &KeptFinding, b: &KeptFinding) -> bool {
-    (super::millis(a.first_seen), a.finding.cause, &a.finding.culprit)
-        == (super::millis(b.first_seen), b.finding.cause, &b.finding.culprit)
+    (super::clock::millis(a.first_seen), a.finding.cause, &a.finding.culprit)
+        == (super::clock::millis(b.first_seen), b.finding.cause, &b.finding.culprit)
 }
 
 /// Adds to `newer` the findings and evidence that only `older` has.

@@ -1,60 +1,17 @@
 //! What goes when it is too old, or when space is short.
 
-use std::time::Duration;
-
 use rusqlite::{Connection, OptionalExtension};
 
 use super::dropped::{self, Gone};
+use super::limits::Limits;
 use super::schema::GRAVITY;
 use super::{demand, unwatched};
 
-const IN_MEMORY_BYTES: u64 = 64 << 20;
 /// About what one incident's rows and index entries add to the write-ahead log.
 pub const INCIDENT_LOG_BYTES: u64 = 32 << 10;
 const PAGE_BYTES: u64 = 4096;
 /// Fewer free pages are kept for the next writes.
 const SPARE_PAGES: u64 = 32;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub time: Duration,
-    /// In bytes, for all of SQLite's files together.
-    pub size: u64,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { time: Duration::from_secs(14 * 86_400), size: 1 << 30 }
-    }
-}
-
-impl Limits {
-    pub const LEAST_SIZE: u64 = 1 << 20;
-
-    pub(super) fn in_memory(self) -> Self {
-        Self { size: self.size.min(IN_MEMORY_BYTES), ..self }
-    }
-
-    /// The most that one transaction should write.
-    pub(super) fn batch_bytes(self) -> u64 {
-        (self.size / 32).clamp(64 << 10, 2 << 20)
-    }
-
-    /// A longer write-ahead log is emptied before the next transaction.
-    pub(super) fn log_bytes(self) -> u64 {
-        (128 << 10) + self.batch_bytes()
-    }
-
-    /// What the rows may take. The rest is for the log, its index, and one transaction in both files.
-    fn row_bytes(self) -> u64 {
-        self.size.saturating_sub(self.log_bytes() + (32 << 10) + 4 * self.batch_bytes())
-    }
-
-    /// The most rows in each table of small notes.
-    fn notes(self) -> i64 {
-        (self.size / 2048).min(50_000) as i64
-    }
-}
 
 fn pages(db: &Connection, pragma: &str) -> rusqlite::Result<u64> {
     db.query_row(pragma, [], |row| row.get(0)).map(|pages: i64| pages as u64)

@@ -1,27 +1,9 @@
 //! An incident as rows.
 
-use std::io::Write;
-
-use flate2::write::ZlibEncoder;
-use flate2::{Compress, Compression};
 use rusqlite::{Connection, params};
 
-use super::millis;
-use crate::model::{Cause, Evidence, Incident, KeptFinding, TimelinePoint};
-
-/// One compressor for all evidence, since glibc doesn't reuse the freed state of one for the next.
-#[derive(Default)]
-pub struct Gzip(Option<ZlibEncoder<Vec<u8>>>);
-
-impl Gzip {
-    pub fn pack(&mut self, evidence: &Evidence) -> Option<Vec<u8>> {
-        let new =
-            || ZlibEncoder::new_with_compress(Vec::new(), Compress::new_gzip(Compression::default(), 15));
-        let encoder = self.0.get_or_insert_with(new);
-        let written = encoder.write_all(evidence.0.as_bytes());
-        written.and(encoder.reset(Vec::new())).ok()
-    }
-}
+use super::clock::millis;
+use crate::model::{Cause, Incident, KeptFinding, TimelinePoint};
 
 /// SQLite would take NaN for null.
 fn finite(number: f64) -> f64 {

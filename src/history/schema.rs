@@ -36,7 +36,7 @@ pub fn migrate(db: &Connection) -> rusqlite::Result<()> {
         db.pragma_update(None, "user_version", format)?;
     }
     if found == 0 {
-        db.execute("INSERT INTO store VALUES (?1, 0, 0, 0, NULL)", [super::now()])?;
+        db.execute("INSERT INTO store VALUES (?1, 0, 0, 0, NULL)", [super::clock::now()])?;
     }
     Ok(())
 }

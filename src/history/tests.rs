@@ -1,7 +1,15 @@
 //! The store at sizes that real stalls take too long to reach.
 
+use std::time::{Duration, SystemTime};
+
+use rusqlite::Connection;
+
+use super::clock::time;
+use super::ids::Ids;
+use super::queue::Queue;
 use super::*;
-use crate::model::{Cause, Evidence, Finding, KeptFinding, Place, PoolKey};
+use crate::model::{Cause, Evidence, Finding, Incident, KeptFinding, Place, PoolKey, TimelinePoint};
+use crate::sync::lock;
 
 const SMALL: Limits = Limits { time: Duration::from_secs(86_400), size: 1 << 20 };
 

@@ -5,14 +5,15 @@ use std::time::SystemTime;
 use rusqlite::{Connection, OptionalExtension, params};
 use strum::{EnumString, IntoStaticStr};
 
-use super::{History, millis, now, time};
+use super::History;
+use super::clock::{millis, now, time};
 
 /// The most spans in an answer. The latest are given.
 const MOST: i64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Why {
+pub enum UnwatchedReason {
     BeforeHistory,
     Stopped,
     Unreachable,
@@ -20,7 +21,7 @@ pub enum Why {
     Removed,
 }
 
-impl Why {
+impl UnwatchedReason {
     pub fn as_str(self) -> &'static str {
         self.into()
     }
@@ -44,7 +45,7 @@ pub struct Unwatched {
     pub since: Option<SystemTime>,
     /// `None` while it lasts.
     pub until: Option<SystemTime>,
-    pub why: Why,
+    pub why: UnwatchedReason,
 }
 
 impl History {
@@ -55,14 +56,14 @@ impl History {
     }
 
     /// A target has gone out of sight.
-    pub fn not_watching(&self, connection: &str, last_seen: SystemTime, why: Why) {
+    pub fn not_watching(&self, connection: &str, last_seen: SystemTime, why: UnwatchedReason) {
         let connection = connection.to_owned();
         self.write(move |db| change(db, &connection, millis(last_seen), Some(why)));
     }
 }
 
-fn change(db: &Connection, connection: &str, at: i64, why: Option<Why>) -> rusqlite::Result<()> {
-    let why = why.map(Why::as_str);
+fn change(db: &Connection, connection: &str, at: i64, why: Option<UnwatchedReason>) -> rusqlite::Result<()> {
+    let why = why.map(UnwatchedReason::as_str);
     db.prepare_cached(
         "INSERT INTO connections (name, watched_since) VALUES (?1, ?2)
          ON CONFLICT DO UPDATE SET watched_since = ?2 WHERE watched_since IS NULL",
@@ -156,12 +157,17 @@ pub fn during(
             connection: row.get(0)?,
             since: Some(time(row.get(1)?)),
             until: row.get::<_, Option<i64>>(2)?.or(abandoned.then_some(alive)).map(time),
-            why: row.get::<_, String>(3)?.parse().unwrap_or(Why::Unreachable),
+            why: row.get::<_, String>(3)?.parse().unwrap_or(UnwatchedReason::Unreachable),
         })
     })?;
     let mut spans = Vec::new();
     if abandoned && alive <= until {
-        spans.push(Unwatched { connection: None, since: Some(time(alive)), until: None, why: Why::Stopped });
+        spans.push(Unwatched {
+            connection: None,
+            since: Some(time(alive)),
+            until: None,
+            why: UnwatchedReason::Stopped,
+        });
     }
     spans.extend(stored.collect::<Result<Vec<_>, _>>()?);
     let began = known_since.max(watched_since.unwrap_or(0));
@@ -170,7 +176,7 @@ pub fn during(
             connection: None,
             since: None,
             until: Some(time(began)),
-            why: Why::BeforeHistory,
+            why: UnwatchedReason::BeforeHistory,
         });
     }
     Ok(spans)
@@ -184,9 +190,11 @@ mod tests {
     fn a_target_that_left_long_ago_is_forgotten_and_its_ids_stay_used() {
         let db = Connection::open_in_memory().unwrap();
         crate::history::schema::migrate(&db).unwrap();
-        for (name, at, why) in
-            [("old", 10, Why::Removed), ("new", 30, Why::Removed), ("down", 10, Why::Unreachable)]
-        {
+        for (name, at, why) in [
+            ("old", 10, UnwatchedReason::Removed),
+            ("new", 30, UnwatchedReason::Removed),
+            ("down", 10, UnwatchedReason::Unreachable),
+        ] {
             change(&db, name, at, Some(why)).unwrap();
         }
         db.execute("UPDATE connections SET last_id = 7 WHERE name = 'old'", []).unwrap();

@@ -8,11 +8,15 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
+use super::clock::now;
 use super::fault::Fault;
+use super::pack::EvidencePacker;
 use super::queue::Unsaved;
 use super::retention::{self, INCIDENT_LOG_BYTES};
-use super::save::{self, Gzip};
-use super::{Store, file, ids, lock, now, unwatched};
+use super::save;
+use super::store::Store;
+use super::{file, ids, unwatched};
+use crate::sync::lock;
 
 const WRITE_EVERY: Duration = Duration::from_millis(500);
 /// The pause after a failure, and when there was nothing to write.
@@ -30,7 +34,7 @@ pub struct Writer {
     claim: Option<File>,
     /// Raised once a store has been lost, with its counters.
     least_id_floor: i64,
-    gzip: Gzip,
+    packer: EvidencePacker,
     signed: Option<Instant>,
     expired: Option<Instant>,
 }
@@ -41,7 +45,14 @@ fn due(last: Option<Instant>, every: Duration) -> bool {
 
 impl Writer {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, claim: None, least_id_floor: 0, gzip: Gzip::default(), signed: None, expired: None }
+        Self {
+            store,
+            claim: None,
+            least_id_floor: 0,
+            packer: EvidencePacker::default(),
+            signed: None,
+            expired: None,
+        }
     }
 
     /// Starts the thread, which tells `opened` whether the daemon may go on. The result asks it to finish.
@@ -303,7 +314,7 @@ impl Writer {
         let changed = lock(&self.store.queue).changed(incident);
         for kept in changed {
             let json = serde_json::to_string(&kept.finding).unwrap_or_default();
-            let evidence = kept.evidence.as_ref().and_then(|evidence| self.gzip.pack(evidence));
+            let evidence = kept.evidence.as_ref().and_then(|evidence| self.packer.pack(evidence));
             let evidence = evidence.filter(|packed| packed.len() as u64 <= self.store.limits.batch_bytes());
             let bytes = 8192 + json.len() + evidence.as_ref().map_or(0, Vec::len);
             let write = move |db: &Connection| save::finding(db, incident, &kept, &json, evidence.as_deref());

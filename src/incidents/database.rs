@@ -1,67 +1,19 @@
 //! When a database's samples make an incident, and when its trouble is a pool's incident instead.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::database_load::{Context, DatabaseLoad};
+use super::database_state::{POOL_DELAY, PoolIncident, Recent};
 use super::sight::SampleGap;
 use super::stall::{Certainty, Sighting, Stall};
-use super::symptoms::{Symptom, Symptoms, blocked};
+use super::symptoms::{Symptom, blocked};
 use super::{Surroundings, Tracker, unix_seconds};
-use crate::model::{Activity, Cause, DatabaseSample, Finding, Moment, Place, PoolKey};
+use crate::model::{Activity, Cause, DatabaseSample, Moment, Place, PoolKey};
 
 /// A calm of this length ends an incident.
 const CALM: Duration = Duration::from_millis(2500);
-/// A pool queues only once its servers are all blocked. Behind a pooler, trouble waits this long for that.
-const POOL_DELAY: Duration = Duration::from_secs(5);
 /// A pool's incident that has just ended still accounts for what the database showed last.
 const JUST_ENDED: Duration = Duration::from_secs(3);
-
-#[derive(Debug, Default)]
-pub struct Database {
-    pub load: DatabaseLoad,
-    symptoms: Symptoms,
-    /// The last symptom of each cause, until a calm has followed it.
-    recent: BTreeMap<Cause, Recent>,
-    /// When a pool's incident last accounted for any.
-    last_felt: Option<Moment>,
-}
-
-#[derive(Debug)]
-struct Recent {
-    symptom: Symptom,
-    first_seen: Moment,
-    last_seen: Moment,
-}
-
-/// A pool's incident, as a database behind its pooler sees it.
-#[derive(Debug)]
-pub struct PoolIncident {
-    /// Whether the database's target is evidence for this pool.
-    covered: bool,
-    started: Moment,
-    findings: Vec<Arc<Finding>>,
-}
-
-impl PoolIncident {
-    /// Whether this is the same stall. A pool may queue for reasons of its own, or on another server.
-    fn accounts_for(&self, Recent { symptom, first_seen: began, .. }: &Recent) -> bool {
-        let mut known = self.findings.iter().filter(|finding| finding.cause != Cause::Unknown).peekable();
-        if known.peek().is_none() {
-            let apart = (self.started.instant - began.instant).max(began.instant - self.started.instant);
-            return self.covered && apart <= POOL_DELAY;
-        }
-        known.any(|finding| {
-            let mut pids = finding.connections().filter_map(|(_, connection)| connection.pid).peekable();
-            let comparable =
-                finding.cause == Cause::LockWait && pids.peek().is_some() && !symptom.pids.is_empty();
-            let shared = pids.any(|pid| symptom.pids.binary_search(&pid).is_ok());
-            let same_cause = finding.cause == symptom.cause;
-            (shared && (self.covered || same_cause)) || (self.covered && same_cause && !comparable)
-        })
-    }
-}
 
 impl Tracker {
     pub fn observe_database(&mut self, sample: &DatabaseSample, around: &Surroundings, now: Moment) {

@@ -5,6 +5,7 @@
 mod allowance;
 mod database;
 mod database_load;
+mod database_state;
 mod event;
 mod findings;
 mod pool_load;
@@ -19,7 +20,7 @@ mod tracker;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-pub use self::database::PoolIncident;
+pub use self::database_state::PoolIncident;
 pub use self::event::{Absence, Event};
 pub use self::tracker::Tracker;
 use crate::model::{Finding, Incident, Moment, unix_seconds};

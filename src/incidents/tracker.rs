@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::allowance::Allowance;
-use super::database::Database;
+use super::database_state::DatabaseState;
 use super::pool_load::RecentPoolLoad;
 use super::sight::{LONGEST_GAP, SampleGap, Sight, between};
 use super::stall::{Certainty, Sighting, Stall};
@@ -33,7 +33,7 @@ pub struct Tracker {
     /// The incidents that have just ended.
     pub(super) ended: Vec<Stall>,
     pub(super) pool_load: RecentPoolLoad,
-    pub(super) database: Option<Box<Database>>,
+    pub(super) database: Option<Box<DatabaseState>>,
     pub(super) events: Vec<Event>,
     allowance: Allowance,
     ended_by_cause: BTreeMap<Cause, u64>,

@@ -9,7 +9,8 @@ pub fn fold(tokens: Vec<Token>) -> Vec<Token> {
     let mut kept = Vec::new();
     let mut rest = &tokens[..];
     // Each token shows as a character at least.
-    while let Some((token, after)) = rest.split_first().filter(|_| kept.len() <= super::MAX_SHOWN_CHARS) {
+    while let Some((token, after)) = rest.split_first().filter(|_| kept.len() <= super::line::MAX_SHOWN_CHARS)
+    {
         kept.push(*token);
         rest = after;
         if token.is_any("IN ARRAY") {

@@ -5,6 +5,8 @@
 //! the comments.
 
 mod credentials;
+mod dialect;
+mod line;
 mod lists;
 mod scan;
 mod tags;
@@ -16,22 +18,14 @@ use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use self::scan::{Kind, Token};
-use crate::model::is_printable;
+pub use self::dialect::Dialect;
+use self::line::write;
+use self::scan::Token;
 use crate::model::{Statement, Tags};
 
-const MAX_SHOWN_CHARS: usize = 1000;
 /// The rest of a longer text is not looked at.
 const MAX_READ_BYTES: usize = 64 << 10;
 const MAX_CACHED_TEXTS: usize = 512;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    Postgres,
-    /// MariaDB too.
-    MySql,
-    SqlServer,
-}
 
 pub struct Redactor {
     dialect: Dialect,
@@ -79,31 +73,4 @@ fn redact(dialect: Dialect, allowed_tags: &[String], text: &str) -> Statement {
         text: write(&shown, complete && end == text.len() && depth <= 0),
         tags: tags::read(&comments, allowed_tags),
     }
-}
-
-/// One line, with a space wherever the text had spaces or comments.
-fn write(tokens: &[Token], complete: bool) -> String {
-    let end = tokens.iter().rposition(|token| !token.is(";")).map_or(0, |last| last + 1);
-    let mut line = String::new();
-    for token in &tokens[..end] {
-        if token.spaced && !line.is_empty() {
-            line.push(' ');
-        }
-        line.push_str(if token.kind == Kind::Value { "?" } else { token.text });
-    }
-    if !complete {
-        line.push_str(if line.is_empty() { "…" } else { " …" });
-    }
-    printable(&line, MAX_SHOWN_CHARS)
-}
-
-/// At most `limit` characters, none of which moves a cursor or turns the text around.
-fn printable(text: &str, limit: usize) -> String {
-    let mut shown: String =
-        text.chars().take(limit).map(|c| if is_printable(c) { c } else { '\u{fffd}' }).collect();
-    if text.chars().nth(limit).is_some() {
-        shown.pop();
-        shown.push('…');
-    }
-    shown
 }

@@ -11,7 +11,7 @@ pub fn read(comments: &[&str], allowed: &[String]) -> Tags {
         comments.iter().filter_map(|text| sqlcommenter(text.trim()).or_else(|| marginalia(text.trim())));
     let keep = |(key, value): (&str, String)| {
         let name = allowed.iter().find(|name| name.eq_ignore_ascii_case(key))?;
-        (!value.is_empty()).then(|| (name.clone(), super::printable(&value, MAX_VALUE_CHARS)))
+        (!value.is_empty()).then(|| (name.clone(), super::line::printable(&value, MAX_VALUE_CHARS)))
     };
     pairs.flatten().filter_map(keep).collect()
 }

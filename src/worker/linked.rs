@@ -3,35 +3,14 @@
 //! A pooler's tracker may be held while a database's is taken, never the reverse.
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use tokio::time::Instant;
-
-use super::{Target, TargetState};
+use super::state::TargetState;
+use super::target::{KnownServers, Target, Tracked};
 use crate::config::TargetConfig;
 use crate::coverage::{Coverage, server};
-use crate::incidents::{PoolIncident, Tracker};
+use crate::incidents::PoolIncident;
 use crate::model::{Moment, PoolKey, PoolerDatabase, TimelinePoint};
-
-/// A tracker, and the targets that it consults.
-pub struct Tracked {
-    pub tracker: Tracker,
-    pub(super) config: Arc<TargetConfig>,
-    pub(super) worker: Weak<Target>,
-    /// Behind a pooler, all the targets that reach this one's server, if there are several.
-    pub(super) same_server: Option<Arc<[Arc<TargetConfig>]>>,
-    /// A database's poolers, or a pooler's sampled databases.
-    pub(super) linked: Vec<Weak<Target>>,
-    pub(super) known_servers: KnownServers,
-}
-
-/// Where a pooler's stalled databases lead, until its next poll. Each linked database asks at each sample.
-#[derive(Default)]
-pub(super) struct KnownServers {
-    polled: Option<Instant>,
-    by_database: HashMap<String, Option<Arc<TargetConfig>>>,
-}
 
 fn running(linked: &[Weak<Target>]) -> Vec<Arc<Target>> {
     linked.iter().filter_map(Weak::upgrade).collect()

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use tokio::sync::{Notify, OnceCell};
 use tokio_cron_scheduler::JobScheduler;
 
-use super::trackers::Trackers;
 use crate::descriptors::Descriptors;
 use crate::history::History;
 use crate::source;
@@ -20,7 +19,6 @@ pub struct Shared {
     pub(super) cron: OnceCell<JobScheduler>,
     /// Notified when some target's incidents are due to be diagnosed.
     pub capture_wanted: Notify,
-    pub(super) trackers: Trackers,
     generation: AtomicU64,
     targets: AtomicUsize,
 }
@@ -33,7 +31,6 @@ impl Shared {
             sources: Default::default(),
             cron: Default::default(),
             capture_wanted: Default::default(),
-            trackers: Default::default(),
             generation: Default::default(),
             targets: Default::default(),
         }

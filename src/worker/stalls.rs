@@ -3,8 +3,8 @@
 use std::sync::MutexGuard;
 
 use super::Target;
-use super::linked::Tracked;
 use super::linked::pool_incidents;
+use super::target::Tracked;
 use crate::coverage::speaks_for;
 use crate::incidents::{OpenIncident, Surroundings, Tracker};
 use crate::model::{DatabaseSample, Evidence, Finding, Moment, Place, PoolLoad, TimelinePoint};
@@ -44,7 +44,7 @@ impl Target {
         // The tracker may be another worker's by now.
         if !self.stop.is_cancelled() {
             observe(&mut tracked.tracker);
-            self.shared.publish(&mut tracked);
+            tracked.publish(&self.shared);
             if tracked.tracker.stalled().next().is_some() {
                 self.shared.capture_wanted.notify_one();
             }
@@ -73,7 +73,7 @@ impl Target {
         if tracked.tracker.record_findings(place, observed, findings, evidence) {
             self.shared.next_generation();
         }
-        self.shared.publish(&mut tracked);
+        tracked.publish(&self.shared);
     }
 
     pub fn open_incidents(&self) -> Vec<OpenIncident> {

@@ -5,9 +5,11 @@ use std::path::Path;
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 
+use super::config::WebConfig;
 use super::rate::RateLimit;
+use super::sources::Sources;
 use super::tls::Tls;
-use super::{Sources, Users, WebConfig};
+use super::users::Users;
 use crate::config::document::{self, Field, Problem};
 use crate::config::{ConfigError, values};
 

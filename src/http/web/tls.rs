@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::Sources;
+use super::sources::Sources;
 use crate::config::document::{Field, Mapping, Problem};
 use crate::config::values;
 use crate::source::tls::read_pem;

@@ -14,6 +14,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use self::map::Map;
 pub use self::question::Question;
+use self::report::Periods;
 pub use self::report::{PoolRow, PoolerRow, Report, ServerRow};
 use super::Refusal;
 use super::select::choices;
@@ -24,8 +25,6 @@ use crate::sizing::Period;
 
 /// A week of these takes a small part of the time that a read of the history may last.
 const POOLS_PER_READ: usize = 16;
-
-type Periods = BTreeMap<PoolKey, Period>;
 
 /// Answers from the history, and from what the polled targets of `roster` know besides.
 pub async fn read(

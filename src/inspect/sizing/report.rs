@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use super::map::{Chosen, Map, Server};
 use super::reason::reason;
-use super::{Periods, Question, ini};
+use super::{Question, ini};
 use crate::explain::words::{clip, count};
 use crate::inspect::cut;
 use crate::model::{Limit, PoolKey, PoolerSetup};
 use crate::rounding::rounded;
 use crate::sizing::{Advice, Period, SizeVerdict, Unbounded, advise, changed, may_open, possible};
+
+pub type Periods = BTreeMap<PoolKey, Period>;
 
 /// `max_client_conn` is raised to this many times the planned clients.
 const CLIENTS_ROOM: f64 = 1.25;

@@ -1,6 +1,6 @@
 //! The daemon's own series, which have no `target`.
 
-use super::timestamp;
+use super::common::timestamp;
 use crate::metrics::family::{Daemon, Family, Samples, Source, Type};
 
 const fn own(name: &'static str, help: &'static str, samples: fn(&Daemon, &mut Samples)) -> Family {

@@ -1,6 +1,7 @@
 //! One row for each family. The encoder, the reference page and the checks of dashboards and rules all
 //! read it.
 
+mod common;
 mod daemon;
 mod databases;
 mod incidents;
@@ -9,8 +10,6 @@ mod pools;
 mod sampled;
 mod sizing;
 mod targets;
-
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::compat;
 use super::family::Family;
@@ -34,10 +33,4 @@ pub static SECTIONS: &[(&str, &[Family])] = &[
 
 pub fn families() -> impl Iterator<Item = &'static Family> {
     SECTIONS.iter().flat_map(|(_, families)| *families)
-}
-
-const POOL: &[&str] = &["database", "user"];
-
-fn timestamp(time: SystemTime) -> f64 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as f64 / 1e3
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::POOL;
+use super::common::POOL;
 use crate::metrics::family::{Family, Samples, Value, View, gauge};
 use crate::model::{CLIENT_STATES, CONSOLE_DATABASE, Limit, OTHER, Pool, SERVER_STATES};
 

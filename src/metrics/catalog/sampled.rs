@@ -1,6 +1,6 @@
 //! What the queue sampler saw between scrapes.
 
-use super::POOL;
+use super::common::POOL;
 use crate::metrics::family::{Family, Samples, Value, View, counter, gauge};
 use crate::rounding::to_thousandths;
 use crate::worker::{PoolSamples, Sampled};

@@ -1,6 +1,6 @@
 //! What the samples say about the pools' sizes.
 
-use super::POOL;
+use super::common::POOL;
 use crate::metrics::family::{Family, gauge};
 use crate::model::Moment;
 

@@ -1,6 +1,6 @@
 //! What every target has: whether and when it was read.
 
-use super::timestamp;
+use super::common::timestamp;
 use crate::config::{Compat, TargetConfig};
 use crate::metrics::family::{Family, Samples, View, counter, gauge};
 use crate::model::{Reason, Section};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::merged;
+use super::merge::merged;
 use crate::model::{CONSOLE_DATABASE, Limit, PoolKey, PoolerDatabase, Row, Table};
 
 pub fn parse(table: &Table, all_paused: Option<bool>) -> Vec<PoolerDatabase> {

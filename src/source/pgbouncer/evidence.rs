@@ -2,7 +2,8 @@
 
 use super::clients::{ClientList, Fold, Stamp, age, id};
 use super::databases::ForcedUsers;
-use super::{Console, alone, merged};
+use super::merge::merged;
+use super::{Console, alone};
 use crate::model::{
     CONSOLE_DATABASE, Failure, Moment, Pool, PoolKey, PoolQueue, PoolerFacts, PoolerSample, Row, Server,
     ServerState,

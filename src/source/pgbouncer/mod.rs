@@ -4,6 +4,8 @@ mod applications;
 mod clients;
 mod databases;
 mod evidence;
+mod load;
+mod merge;
 mod pools;
 mod refusals;
 mod sockets;
@@ -16,6 +18,7 @@ use std::sync::Arc;
 
 use self::clients::ClientList;
 use self::databases::ForcedUsers;
+use self::merge::merged;
 use super::meter::Meter;
 use super::pgwire::Wire;
 use super::{Context, process};
@@ -159,24 +162,6 @@ fn facts(tables: ConsoleTables, users: Option<&Table>, state: Option<&Table>) ->
         process: None,
         tables,
     }
-}
-
-/// Sorts, and merges equals. Names that aren't UTF-8 all read alike, and one repeated series fails a scrape.
-fn merged<T>(
-    mut rows: Vec<T>,
-    order: impl Fn(&T, &T) -> std::cmp::Ordering,
-    absorb: impl Fn(&mut T, &T),
-) -> Vec<T> {
-    rows.sort_by(&order);
-    rows.dedup_by(|later, first| {
-        let same = order(first, later).is_eq();
-        if same {
-            absorb(first, later);
-        }
-        same
-    });
-    rows.shrink_to_fit();
-    rows
 }
 
 /// A warning for a TCP target that may reach any one of several PgBouncer processes.

@@ -1,6 +1,6 @@
 //! SHOW STATS.
 
-use super::merged;
+use super::merge::merged;
 use crate::model::{CONSOLE_DATABASE, Table, Traffic};
 
 /// In the order of [`Traffic::totals`].

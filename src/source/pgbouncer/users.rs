@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::databases::{pool_size, zero_is_unlimited};
-use super::merged;
+use super::merge::merged;
 use crate::model::{Pool, PoolerUser, Table};
 
 /// The users that have a pool, where this version shows their limits.

@@ -24,14 +24,6 @@ const OWN_LIMITS: &str = "SELECT 'role' AS scope, rolname AS name, rolconnlimit 
 /// The samples of one diagnosis share the limits.
 const FRESH: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub struct Limits {
-    /// The connections that applications may have, as last read.
-    pub usable: Option<u64>,
-    own: Vec<(LimitScope, String, u64)>,
-    own_read: Option<Instant>,
-}
-
 impl Postgres {
     /// `max_connections`, and the part of it that applications can't use.
     pub(super) async fn ceiling(&mut self, read: &Read<'_>) -> Result<Option<(u64, u64)>, Failure> {

@@ -109,7 +109,7 @@ impl Postgres {
             if let Some(wait) = waits.remove(&session.pid) {
                 let database = session.database.as_deref().unwrap_or_default();
                 let relation = match &wait.table {
-                    LockedTable::Known([oid]) => Some(self.tables.name(database, *oid, read)),
+                    LockedTable::Known([oid]) => Some(self.tables.name(database, *oid, &mut read.gaps)),
                     LockedTable::OneOf(oids) => self.tables.only_table(database, oids),
                 };
                 session.activity = Activity::Lock;

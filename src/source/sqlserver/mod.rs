@@ -20,9 +20,6 @@ use crate::config::TargetConfig;
 use crate::model::{DatabaseFacts, DatabaseSample, Depth, Facts, Failure, Gap, Headroom, Moment, Snapshot};
 use crate::statement::{Dialect, Redactor};
 
-/// The waiting tasks pair a waiter with each of its blockers, so they are read while at most this many wait.
-const MOST_WAITERS: u64 = 100;
-
 pub struct SqlServer {
     client: Client,
     context: Context,
@@ -54,7 +51,7 @@ impl SqlServer {
             // The dedicated administrator connection is on top of the ceiling.
             reserved_connections: Some(0),
             blocked: match blocked {
-                Some(requests) if requests > MOST_WAITERS => blocked,
+                Some(requests) if requests > sample::MOST_WAITERS => blocked,
                 _ => read.restricted(&LOCKS, rows::blocked_tasks).await?,
             },
             buffer_cache: read.restricted(&BUFFER_CACHE, rows::buffer_cache).await?,

@@ -6,10 +6,13 @@ use tiberius::Row;
 
 use super::read::Read;
 use super::statement::{Cells, DETAILS, LOCKS, SESSIONS, STATEMENTS, TABLES};
-use super::{MOST_WAITERS, rows, waits};
+use super::{rows, waits};
 use crate::model::{Activity, DatabaseSample, Depth, Failure, Gap, LockKind, Section, Session};
 use crate::model::{SessionState, TransactionId};
 use crate::statement::Redactor;
+
+/// The waiting tasks pair a waiter with each of its blockers, so they are read while at most this many wait.
+pub const MOST_WAITERS: u64 = 100;
 
 type Sessions = BTreeMap<i64, Session>;
 

@@ -1,5 +1,6 @@
 //! Client TLS: the files, the roots, and what a failed handshake means.
 
+mod trust;
 mod verifier;
 
 use std::path::Path;
@@ -9,30 +10,17 @@ use rustls::client::Resumption;
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
+use rustls::{AlertDescription, CertificateError, ClientConfig};
 use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
+pub use self::trust::Roots;
 use self::verifier::Verifier;
 use crate::config::{ChannelBinding, Endpoint, Tls, TlsMode};
 use crate::model::{Failure, Kind, Reason};
 
 /// The largest public CA bundles are a few hundred KiB.
 const MAX_FILE_BYTES: u64 = 4 << 20;
-
-/// The certificates that a server's chain may end in.
-pub struct Roots {
-    pub certificates: Vec<CertificateDer<'static>>,
-    store: RootCertStore,
-}
-
-impl Roots {
-    fn new(mut certificates: Vec<CertificateDer<'static>>) -> Option<Arc<Self>> {
-        let mut store = RootCertStore::empty();
-        certificates.retain(|certificate| store.add(certificate.clone()).is_ok());
-        (!certificates.is_empty()).then(|| Arc::new(Self { certificates, store }))
-    }
-}
 
 /// What to verify against, or `None` in a mode that verifies nothing.
 pub async fn roots(tls: &Tls) -> Result<Option<Arc<Roots>>, Failure> {

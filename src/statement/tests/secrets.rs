@@ -184,7 +184,10 @@ fn assert_survives_damage(mode: Mode, rng: &mut Rng) {
     }
     let text = String::from_utf8_lossy(&bytes);
     let shown = redact(mode.dialect, &allowed(), &text).text;
-    assert!(shown.chars().count() <= MAX_SHOWN_CHARS && !shown.contains(char::is_control), "from {text:?}");
+    assert!(
+        shown.chars().count() <= crate::statement::line::MAX_SHOWN_CHARS && !shown.contains(char::is_control),
+        "from {text:?}"
+    );
 }
 
 #[test]

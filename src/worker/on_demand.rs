@@ -13,44 +13,13 @@ use super::budget::Purpose;
 use super::deadline::Deadline;
 use super::link::{Link, Read};
 use super::reads::{ReadServers, ReadSessions, ReadSnapshot, ReadSockets};
+use super::request::{LastReads, Reply, Request};
 use crate::model::{DatabaseSample, Depth, Failure, PoolerSample, Reason, Snapshot, SocketFilter, Sockets};
 
 /// Ten snapshots or lists a second. Samples come at the pace of their recordings.
 const PAUSE: Duration = Duration::from_millis(100);
 /// A login that takes this long hangs. One that works is not tried again for as long.
 const LOGIN_PATIENCE: Duration = Duration::from_millis(1500);
-
-type Reply<T> = oneshot::Sender<Result<T, Failure>>;
-
-pub enum Request {
-    Snapshot(Reply<Arc<Snapshot>>),
-    Sockets(SocketFilter, Reply<Arc<Sockets>>),
-    /// A sample that began at this time or later will do, here and in the next.
-    PoolerSample(Instant, Reply<Arc<PoolerSample>>),
-    DatabaseSample(Instant, Reply<Arc<DatabaseSample>>),
-    LoginHangs(Reply<bool>),
-}
-
-/// The last on-demand reads, for callers who can't wait for the budget.
-#[derive(Clone, Default)]
-pub struct LastReads {
-    pub snapshot: Option<Arc<Snapshot>>,
-    pub pooler: Option<Arc<PoolerSample>>,
-    pub database: Option<Arc<DatabaseSample>>,
-    /// When the budget lets the next read start, while callers wait for that.
-    held_until: Option<Instant>,
-    logged_in: Option<Instant>,
-}
-
-impl LastReads {
-    /// Frees what is too old to stand in for a new read.
-    pub(super) fn expire(&mut self) {
-        const KEPT: Duration = Duration::from_secs(35);
-        self.snapshot.take_if(|it| it.observed.instant.elapsed() > KEPT);
-        self.pooler.take_if(|it| it.observed.instant.elapsed() > KEPT);
-        self.database.take_if(|it| it.observed.instant.elapsed() > KEPT);
-    }
-}
 
 impl Target {
     /// The last poll's outcome; with `fresh`, or before any poll, a new read's.

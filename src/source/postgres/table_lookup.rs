@@ -1,64 +1,21 @@
-//! The names of locked tables. Only a connection to a table's own database can tell its name.
+//! Looks up the names of locked tables. Only a connection to a table's own database can tell its name.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
 use super::Postgres;
 use super::read::Read;
-use crate::model::{Failure, Gap, Reason, Section, Table};
+use super::table_names::{Name, TableNames, VIEW};
+use crate::model::{Failure, Reason, Table};
 
-const VIEW: &str = "pg_class";
 /// How long a name is kept, and the lack of one.
 const FRESH: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_secs(5);
 const MAX_NAMED_AT_ONCE: usize = 64;
 /// A sample waits no longer than this for another database.
 const PATIENCE: Duration = Duration::from_millis(1500);
-
-#[derive(Default)]
-pub struct TableNames {
-    /// By database and OID, with why there is none.
-    known: HashMap<(String, u32), Result<Name, String>>,
-    since: Option<Instant>,
-    last_lookup: Option<Instant>,
-}
-
-struct Name {
-    /// An index has its table's.
-    text: String,
-    has_rows: bool,
-}
-
-impl TableNames {
-    /// The OID itself where the name is unknown, with a gap that says why.
-    pub fn name(&self, database: &str, oid: u32, read: &mut Read) -> String {
-        let why = match self.known.get(&(database.to_owned(), oid)) {
-            Some(Ok(name)) => return name.text.clone(),
-            Some(Err(why)) => why.as_str(),
-            None => "no connection to that database was free",
-        };
-        if read.gaps.iter().all(|gap| gap.source != VIEW) {
-            read.gaps.push(Gap {
-                section: Section::Locks,
-                source: VIEW,
-                message: format!("a locked table of the database {database:?} is given by its OID: {why}"),
-                hint: format!("in that database, SELECT {oid}::regclass names it"),
-            });
-        }
-        oid.to_string()
-    }
-
-    /// The table that these all belong to, if there is one.
-    pub fn only_table(&self, database: &str, oids: &[u32]) -> Option<String> {
-        let names = oids.iter().map(|oid| self.known.get(&(database.to_owned(), *oid))?.as_ref().ok());
-        let names = names.collect::<Option<Vec<_>>>()?;
-        let mut tables = names.into_iter().filter(|name| name.has_rows).map(|name| &name.text);
-        let first = tables.next()?;
-        tables.all(|name| name == first).then(|| first.clone())
-    }
-}
 
 impl Postgres {
     /// Looks up those that are new: in our own database, and in one other if the server has room for a login.

@@ -1,0 +1,97 @@
+//! The handle through which the rest of the program saves and reads.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use rusqlite::Connection;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::fault::Fault;
+use super::file;
+use super::health::Health;
+use super::limits::Limits;
+use super::store::Store;
+use crate::model::{Incident, TimelinePoint};
+use crate::sync::lock;
+
+const READ_WITHIN: Duration = Duration::from_secs(3);
+const CLOSE_WITHIN: Duration = Duration::from_secs(3);
+
+pub struct History {
+    pub(super) store: Arc<Store>,
+    /// Asks the writer to finish. `None` when another process writes.
+    pub(super) close: Option<mpsc::Sender<oneshot::Sender<()>>>,
+}
+
+impl History {
+    /// Writes what is queued, unless the disk hangs.
+    pub async fn close(&self) {
+        let (closed, done) = oneshot::channel();
+        if self.close.as_ref().is_some_and(|close| close.send(closed).is_ok()) {
+            let _ = timeout(CLOSE_WITHIN, done).await;
+        }
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.store.folder.is_some()
+    }
+
+    pub fn health(&self) -> Health {
+        lock(&self.store.status).health(self.store.folder.as_deref().map(file::path))
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.store.limits
+    }
+
+    /// Gives ids that this connection has never had. They rise, except while the disk fails.
+    pub fn ids(&self, connection: &str) -> impl Fn() -> u64 + Send + use<> {
+        let (store, connection) = (self.store.clone(), connection.to_owned());
+        move || lock(&store.ids).next(&connection)
+    }
+
+    /// Adds an incident or brings it up to date, with those of its points that are new or changed.
+    ///
+    /// A finding that is left out stays, unless its cause is `unknown`. So does evidence that is left out.
+    pub fn save(&self, incident: Incident, points: Vec<TimelinePoint>) {
+        if self.close.is_some() {
+            lock(&self.store.queue).save(incident, points);
+        }
+    }
+
+    /// Queues a small write. It runs in a transaction, and again if the disk failed.
+    pub(super) fn write(&self, job: impl Fn(&Connection) -> rusqlite::Result<()> + Send + Sync + 'static) {
+        if self.close.is_some() && !lock(&self.store.queue).push(Arc::new(job)) {
+            lock(&self.store.status).errors += 1;
+        }
+    }
+
+    /// Runs `read` off the async threads.
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, String> {
+        let store = self.store.clone();
+        let reading = async {
+            let turn = store.reads.clone().acquire_owned().await;
+            tokio::task::spawn_blocking(move || (store.read(read), turn).0).await
+        };
+        match timeout(READ_WITHIN, reading).await {
+            Ok(Ok(Ok(value))) => Ok(value),
+            Ok(Ok(Err(fault))) => {
+                if let Fault::Damaged(damage) = &fault {
+                    lock(&self.store.status).damage = Some(damage.clone());
+                }
+                Err(format!("the history can't be read: {fault}"))
+            }
+            _ => Err(format!("the history can't be read: no answer within {} s", READ_WITHIN.as_secs())),
+        }
+    }
+
+    /// For a read to call: whether the store's daemon has stopped, so that nothing in it is still going on.
+    pub(super) fn abandoned(&self) -> impl Fn() -> bool + Send + 'static {
+        let folder = self.store.folder.clone().filter(|_| self.close.is_none());
+        move || folder.as_deref().is_some_and(|folder| !file::in_use(folder))
+    }
+}

@@ -1,0 +1,39 @@
+//! The routine sample: which pools have a waiter or a held server.
+
+use super::Console;
+use super::merge::merged;
+use super::pools::parse;
+use crate::model::{Failure, Pool, PoolerLoad, Table};
+use crate::source::pgwire::RawRow;
+
+const LOAD_COLUMNS: [&str; 3] = ["cl_active", "cl_waiting", "sv_active"];
+
+impl Console {
+    /// One sample. Most pools are idle, and their rows are only glanced at.
+    pub async fn load(&self) -> Result<PoolerLoad, Failure> {
+        let (mut loaded, mut positions, mut clients) = (Table::default(), None, 0_u64);
+        let reading = self.wire.each_row("SHOW POOLS", &self.meter, |row| {
+            let positions = positions.get_or_insert_with(|| LOAD_COLUMNS.map(|column| row.position(column)));
+            let [active, waiting, busy] = counts(row, positions);
+            clients = clients.saturating_add(waiting).saturating_add(active);
+            if waiting > 0 || busy > 0 {
+                row.add_to(&mut loaded);
+            }
+        });
+        reading.await?;
+        let pools = merged(parse(&loaded), |a, b| a.key.cmp(&b.key), Pool::absorb);
+        Ok(PoolerLoad { pools: pools.iter().filter_map(Pool::load).collect(), clients: Some(clients) })
+    }
+}
+
+fn counts(row: RawRow, positions: &[Option<usize>; 3]) -> [u64; 3] {
+    let mut counts = [0; 3];
+    let needed = positions.iter().flatten().max().map_or(0, |last| last + 1);
+    for (index, cell) in row.cells().take(needed).enumerate().filter(|(_, cell)| *cell != Some(b"0")) {
+        if let Some(column) = positions.iter().position(|position| *position == Some(index)) {
+            counts[column] =
+                cell.and_then(|cell| str::from_utf8(cell).ok()?.trim().parse().ok()).unwrap_or(0);
+        }
+    }
+    counts
+}

@@ -1,0 +1,73 @@
+//! A logged-in connection, and what it remembers between reads.
+
+use std::collections::HashSet;
+
+use tokio::time::Instant;
+
+use super::table_names::TableNames;
+use crate::config::TargetConfig;
+use crate::model::{Failure, LimitScope};
+use crate::source::own::{Identity, Own};
+use crate::source::pgwire::Wire;
+use crate::source::{Context, password};
+use crate::statement::{Dialect, Redactor};
+
+const IDENTITY: &str = "SELECT extract(epoch FROM pg_catalog.pg_postmaster_start_time()) AS server, \
+    pg_catalog.pg_backend_pid() AS pid, session_user AS usename, pg_catalog.current_database() AS datname, \
+    pg_catalog.current_setting('application_name') AS application_name, \
+    pg_catalog.current_setting('server_version_num')::int / 10000 AS major_version";
+
+/// The limits on connections, as last read.
+#[derive(Default)]
+pub struct Limits {
+    /// The connections that applications may have.
+    pub usable: Option<u64>,
+    pub own: Vec<(LimitScope, String, u64)>,
+    pub own_read: Option<Instant>,
+}
+
+pub struct Postgres {
+    pub(super) wire: Wire,
+    pub(super) own: Own,
+    pub(super) context: Context,
+    pub(super) major_version: u32,
+    pub(super) database: String,
+    /// `None` unless the target opts in to statements.
+    pub(super) redactor: Option<Box<Redactor>>,
+    pub(super) limits: Limits,
+    pub(super) tables: TableNames,
+    /// Advisory locks that were seen held outside a transaction, and have been held since: pid and key.
+    pub(super) session_locks: HashSet<(i64, String)>,
+}
+
+impl Postgres {
+    pub async fn open(target: &TargetConfig, context: &Context) -> Result<Self, Failure> {
+        let password = Box::pin(password::current(target)).await?;
+        let mut own = Own::logging_in(&context.shared.own, &target.endpoint);
+        let wire = Wire::open_with(target, password.as_ref()).await?;
+        let rows = context.meter.time(IDENTITY, wire.rows(&[IDENTITY])).await?;
+        let cell = |column| rows.rows().next().and_then(|row| row.owned(column));
+        own.logged_in(Identity {
+            server: cell("server").unwrap_or_default(),
+            id: cell("pid").and_then(|pid| pid.parse().ok()).unwrap_or_default(),
+            user: cell("usename").unwrap_or_default(),
+            application_name: cell("application_name"),
+        });
+        Ok(Self {
+            wire,
+            own,
+            context: context.clone(),
+            major_version: cell("major_version").and_then(|it| it.parse().ok()).unwrap_or_default(),
+            database: cell("datname").unwrap_or_default(),
+            redactor: (target.statements)
+                .then(|| Box::new(Redactor::new(Dialect::Postgres, &target.statement_tags))),
+            limits: Limits::default(),
+            tables: TableNames::default(),
+            session_locks: HashSet::new(),
+        })
+    }
+
+    pub async fn close(self) {
+        self.wire.close().await;
+    }
+}
