@@ -15,7 +15,7 @@ use crate::model::{
 pub(super) struct Pool<'i, 'a> {
     pub index: &'i Index<'a>,
     pub now: &'i SampleIndex<'a>,
-    pub setup: &'a PoolerState,
+    pub pooler_state: &'a PoolerState,
     pub key: &'a PoolKey,
 }
 
@@ -25,8 +25,8 @@ fn logging_in(server: &Server) -> bool {
 
 impl<'a> Pool<'_, 'a> {
     pub fn paused(self) -> Option<Verdict> {
-        let by_name = self.setup.database(&self.key.database).and_then(|database| database.paused);
-        let pause = match (suspension(self.index.recording), self.setup.all_paused, by_name) {
+        let by_name = self.pooler_state.database(&self.key.database).and_then(|database| database.paused);
+        let pause = match (suspension(self.index.recording), self.pooler_state.all_paused, by_name) {
             (Some(pause), ..) => pause,
             (_, Some(true), _) => Pause::Pooler,
             (.., Some(true)) => Pause::Database,
@@ -60,7 +60,7 @@ impl<'a> Pool<'_, 'a> {
 
     /// The limit on several pools that this one has run into, and the servers that count against it.
     pub fn limit(self) -> Option<(ServerLimit, Vec<&'a Server>)> {
-        let database = self.setup.database(&self.key.database)?;
+        let database = self.pooler_state.database(&self.key.database)?;
         let servers = |test: &dyn Fn(&PoolKey) -> bool| {
             Vec::from_iter(self.now.all_servers().filter(|it| test(&it.key)))
         };
@@ -70,8 +70,8 @@ impl<'a> Pool<'_, 'a> {
                 return Some((ServerLimit::Database(limit), servers));
             }
         }
-        let own = self.setup.user(&self.key.user).and_then(|user| user.max_connections);
-        let limit = own.map_or(self.setup.default_user_limit, Limit::finite)?;
+        let own = self.pooler_state.user(&self.key.user).and_then(|user| user.max_connections);
+        let limit = own.map_or(self.pooler_state.default_user_limit, Limit::finite)?;
         let servers = servers(&|key| key.user == self.key.user);
         // Old versions show only the default. A user that has more servers has a limit of its own.
         let reached = servers.len() as u64 == limit || (own.is_some() && servers.len() as u64 > limit);
@@ -93,9 +93,9 @@ impl<'a> Pool<'_, 'a> {
 
     /// One that is still logging in doesn't count.
     pub fn database_has_no_server(self, sample: &SampleIndex) -> bool {
-        let first = self.setup.pools.partition_point(|pool| pool.key.database < self.key.database);
+        let first = self.pooler_state.pools.partition_point(|pool| pool.key.database < self.key.database);
         let pools =
-            self.setup.pools[first..].iter().take_while(|pool| pool.key.database == self.key.database);
+            self.pooler_state.pools[first..].iter().take_while(|pool| pool.key.database == self.key.database);
         pools.flat_map(|pool| sample.servers(&pool.key)).all(|server| logging_in(server))
     }
 
@@ -113,8 +113,10 @@ impl<'a> Pool<'_, 'a> {
             Some(_) => return None,
             None => {
                 let (sample, view) = self.index.views(&target.name).next_back()?;
-                let backend =
-                    self.setup.database(&self.key.database).and_then(|it| it.backend_database.as_ref());
+                let backend = self
+                    .pooler_state
+                    .database(&self.key.database)
+                    .and_then(|it| it.backend_database.as_ref());
                 let own_limit = view.sample.limits.iter().find(|limit| {
                     let name = if limit.scope == LimitScope::Role { Some(&self.key.user) } else { backend };
                     wanted && name == Some(&limit.name) && limit.headroom.is_full()
@@ -142,15 +144,15 @@ impl<'a> Pool<'_, 'a> {
         if grew || servers.iter().any(|server| opens(server)) {
             return Verdict::new(Why::Undecided(Doubt::StillOpening, None), Unknown);
         }
-        let Some(database) = self.setup.database(&self.key.database) else {
+        let Some(database) = self.pooler_state.database(&self.key.database) else {
             return Verdict::new(Why::Undecided(Doubt::SizeHidden, None), Unknown);
         };
         let user_limit_hidden =
-            self.setup.user(&self.key.user).and_then(|user| user.max_connections).is_none();
+            self.pooler_state.user(&self.key.user).and_then(|user| user.max_connections).is_none();
         let suspects = [
             (Suspect::ServerFull, self.headroom().is_none_or(Headroom::is_nearly_full)),
             // Under a global PAUSE, no server is free or logging in.
-            (Suspect::Paused, self.setup.all_paused.is_none() && !self.now.all_servers().any(opens)),
+            (Suspect::Paused, self.pooler_state.all_paused.is_none() && !self.now.all_servers().any(opens)),
             (
                 Suspect::UserLimit,
                 user_limit_hidden && self.now.all_servers().any(|it| it.key.user == self.key.user),

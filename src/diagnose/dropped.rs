@@ -10,11 +10,12 @@ use crate::model::PoolerState;
 /// For a pool with no server and no waiter. The counters are a database's, so its first pool speaks for all.
 pub(super) fn verdict(pool: Pool) -> Option<Verdict> {
     let database = &pool.key.database;
-    let first = pool.setup.pools.partition_point(|it| it.key.database < *database);
-    let setups = &pool.index.recording.setups;
-    let ((from, before), (to, after)) = (setups.first()?, setups.last()?);
-    let counters =
-        |setup: &PoolerState| setup.traffic(database).and_then(|it| it.statements().zip(it.received_bytes()));
+    let first = pool.pooler_state.pools.partition_point(|it| it.key.database < *database);
+    let pooler_states = &pool.index.recording.pooler_states;
+    let ((from, before), (to, after)) = (pooler_states.first()?, pooler_states.last()?);
+    let counters = |pooler_state: &PoolerState| {
+        pooler_state.traffic(database).and_then(|it| it.statements().zip(it.received_bytes()))
+    };
     let (before, after) = (counters(before)?, counters(after)?);
     let statements = after.0.checked_sub(before.0).filter(|count| *count > 0 && after.1 == before.1)?;
     let quiet = pool.index.samples.iter().all(|sample| {
@@ -22,7 +23,7 @@ pub(super) fn verdict(pool: Pool) -> Option<Verdict> {
         pool.database_has_no_server(sample)
             && queues.all(|it| it.waiting == 0 || it.key.database != *database)
     });
-    if !quiet || pool.setup.pools.get(first)?.key != *pool.key {
+    if !quiet || pool.pooler_state.pools.get(first)?.key != *pool.key {
         return None;
     }
     let dropped = Dropped { statements, seconds: to - from };

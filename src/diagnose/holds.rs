@@ -211,9 +211,11 @@ impl<'i, 'a> Holds<'i, 'a> {
 
     /// By Little's law: the database's busy servers over the rate at which its transactions end.
     fn mean_hold(&self) -> Option<f64> {
-        let setups = &self.index.recording.setups;
-        let ((from, first), (to, last)) = (setups.first()?, setups.last()?);
-        let ended = |setup: &crate::model::PoolerState| setup.traffic(&self.key.database)?.transactions();
+        let pooler_states = &self.index.recording.pooler_states;
+        let ((from, first), (to, last)) = (pooler_states.first()?, pooler_states.last()?);
+        let ended = |pooler_state: &crate::model::PoolerState| {
+            pooler_state.traffic(&self.key.database)?.transactions()
+        };
         let ended = ended(last)?.checked_sub(ended(first)?).filter(|ended| *ended >= 5)?;
         let busy = |sample: &SampleIndex| {
             let servers = sample.all_servers();

@@ -23,7 +23,7 @@ pub struct Index<'a> {
 pub(super) struct SampleIndex<'a> {
     pub at: f64,
     pub pooler: Option<&'a PoolerSample>,
-    setup: Option<&'a PoolerState>,
+    pooler_state: Option<&'a PoolerState>,
     by_pool: HashMap<&'a PoolKey, Vec<&'a Server>>,
     by_pid: HashMap<Option<i64>, Vec<&'a Server>>,
     groups: HashMap<&'a PoolKey, Vec<&'a ClientCount>>,
@@ -59,7 +59,7 @@ impl<'a> Index<'a> {
             SampleIndex {
                 at: sample.at,
                 pooler,
-                setup: recording.setup(),
+                pooler_state: recording.pooler_state(),
                 by_pool: group(servers(), |server| &server.key),
                 by_pid: group(servers(), |server| server.pid),
                 groups: group(pooler.into_iter().flat_map(|it| it.groups.iter()), |clients| &clients.key),
@@ -137,7 +137,7 @@ impl<'a> SampleIndex<'a> {
     }
 
     pub fn mode(&self, key: &PoolKey) -> Option<PoolMode> {
-        self.setup?.pool(key)?.mode
+        self.pooler_state?.pool(key)?.mode
     }
 
     /// The database's row for a server. A doubtful match is none.
@@ -154,7 +154,7 @@ impl<'a> SampleIndex<'a> {
     /// Two servers can have the same pid. A proxy or NAT changes the port, and a clock's step the age.
     fn could_be(&self, server: &Server, view: &ServerView, session: &Session) -> bool {
         let Some(cover) = view.target.covers.get(&server.key.database) else { return false };
-        let entry = self.setup.and_then(|setup| setup.database(&server.key.database));
+        let entry = self.pooler_state.and_then(|pooler_state| pooler_state.database(&server.key.database));
         let database = entry.and_then(|entry| entry.backend_database.as_ref());
         let same_names = session.user.as_ref().is_none_or(|user| *user == server.key.user)
             && session.database.as_ref().zip(database).is_none_or(|(theirs, ours)| theirs == ours);

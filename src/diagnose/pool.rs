@@ -18,22 +18,24 @@ pub struct Scope<'a> {
 
 /// The pools for which the rules have a use of the database: those with a waiter, and those with no server.
 pub fn needs_database<'a>(
-    setup: &'a PoolerState,
+    pooler_state: &'a PoolerState,
     sample: &'a PoolerSample,
 ) -> impl Iterator<Item = &'a PoolKey> {
     let served = sample.servers.iter().filter(|server| server.state != ServerState::Login);
     let served: std::collections::HashSet<_> = served.map(|server| &server.key).collect();
-    let unserved = setup.pools.iter().map(|pool| &pool.key).filter(move |key| !served.contains(key));
+    let unserved = pooler_state.pools.iter().map(|pool| &pool.key).filter(move |key| !served.contains(key));
     sample.queues.iter().filter(|queue| queue.waiting > 0).map(|queue| &queue.key).chain(unserved)
 }
 
 /// The worst pool first, and within a pool its main cause first.
 pub fn pool_verdicts(index: &Index, scope: &Scope) -> Vec<Verdict> {
-    let Some((now, setup)) = index.now().zip(index.recording.setup()) else { return Vec::new() };
+    let Some((now, pooler_state)) = index.now().zip(index.recording.pooler_state()) else {
+        return Vec::new();
+    };
     let mut stalls = Vec::new();
-    for key in setup.pools.iter().map(|pool| &pool.key).filter(|key| (scope.wanted)(key)) {
+    for key in pooler_state.pools.iter().map(|pool| &pool.key).filter(|key| (scope.wanted)(key)) {
         let queued = index.samples.iter().filter(|sample| queue(sample, key).is_some());
-        stalls.push((Pool { index, now, setup, key }, stalled(index, key, queued.collect())));
+        stalls.push((Pool { index, now, pooler_state, key }, stalled(index, key, queued.collect())));
     }
     let rank = |(pool, samples): &(Pool, Vec<&SampleIndex>)| {
         samples.last().and_then(|it| queue(it, pool.key)).map(|it| (it.longest_wait_seconds, it.waiting))
@@ -90,7 +92,7 @@ fn without_queue(pool: Pool) -> Option<Verdict> {
         Some(verdict) => (verdict, Some(&pool.key.user)),
         None => {
             let verdict = dropped::verdict(pool)?;
-            let pools = pool.setup.pools.iter().filter(|it| it.key.database == pool.key.database);
+            let pools = pool.pooler_state.pools.iter().filter(|it| it.key.database == pool.key.database);
             (verdict, Some(&pool.key.user).filter(|_| pools.count() == 1))
         }
     };
@@ -103,7 +105,7 @@ fn with_queue<'i, 'a>(pool: Pool<'i, 'a>, samples: Vec<&'i SampleIndex<'a>>) -> 
     let Some((last, queue)) = samples.last().and_then(|last| Some((*last, queue(last, key)?))) else {
         return Vec::new();
     };
-    let size = pool.setup.pool(key).and_then(|pool| pool.size).and_then(Limit::finite);
+    let size = pool.pooler_state.pool(key).and_then(|pool| pool.size).and_then(Limit::finite);
     let logged_in =
         |it: &&SampleIndex| it.servers(key).iter().filter(|it| it.state != ServerState::Login).count() as u64;
     // A server that has reached the end of its life leaves a gap for a moment.

@@ -17,7 +17,7 @@ pub fn may_be_suspended(before: &PoolerState, now: &PoolerState) -> bool {
 }
 
 pub(super) fn suspension(recording: &Recording) -> Option<Pause> {
-    match recording.setups.as_slice() {
+    match recording.pooler_states.as_slice() {
         [.., (_, now)] if now.suspended == Some(true) => Some(Pause::Suspended),
         [.., (_, before), (_, now)] if recording.login_hangs && may_be_suspended(before, now) => {
             Some(Pause::SeemsSuspended)
@@ -31,9 +31,9 @@ pub fn pooler_verdicts(index: &Index) -> Vec<Verdict> {
     let samples: Vec<_> = index.samples.iter().filter_map(|sample| sample.pooler).collect();
     // A slot that a client frees is taken again at once, but a sample may fall between.
     let fullest = samples.iter().rev().take(4).max_by_key(|sample| sample.clients);
-    let Some((setup, sample)) = recording.setup().zip(fullest) else { return Vec::new() };
+    let Some((pooler_state, sample)) = recording.pooler_state().zip(fullest) else { return Vec::new() };
     let paused = suspension(recording).map(|pause| Verdict::new(Why::Paused(pause), DoesNotHelp));
-    let limits = setup.client_limits(sample.clients).map(|limit| client_limit(limit, sample));
+    let limits = pooler_state.client_limits(sample.clients).map(|limit| client_limit(limit, sample));
     paused.into_iter().chain(limits).map(|verdict| Verdict { of_pool: true, ..verdict }).collect()
 }
 

@@ -66,7 +66,7 @@ pub fn finding(verdict: Verdict, connection: &str, size: Option<Suggestion>) -> 
         root_blockers,
         chain,
         culprit: text.culprit,
-        statements_from: verdict.evidence.map(|(name, _)| name),
+        evidence_target: verdict.evidence.map(|(name, _)| name),
         ..Finding::default()
     }
 }

@@ -46,9 +46,13 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-/// `84%`.
+/// `84%` or `2.5%`. A share that is not 0 never reads as 0.
 pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
+    match share * 100.0 {
+        percent if percent > 0.0 && percent < 0.05 => "<0.1%".to_owned(),
+        percent if percent > 0.0 && percent < 9.95 => format!("{percent:.1}%"),
+        percent => format!("{percent:.0}%"),
+    }
 }
 
 /// A note as a sentence: with a capital and a full stop.
@@ -61,7 +65,7 @@ pub fn sentence(note: &str) -> String {
 pub fn client(client: &Client) -> String {
     match client {
         Client::Named(name) => clip(name),
-        Client::Unnamed(Some(addr)) => format!("unnamed clients at {addr}"),
+        Client::Unnamed(Some(addr)) => format!("unnamed clients {}", coming_from(addr)),
         Client::Unnamed(None) => "unnamed clients".to_owned(),
     }
 }
@@ -85,9 +89,14 @@ pub fn lock_name(lock: &Lock) -> String {
 
 fn name_at(name: Option<String>, addr: Option<&str>) -> Option<String> {
     match (name, addr) {
-        (Some(name), Some(addr)) => Some(format!("{name} at {addr}")),
+        (Some(name), Some(addr)) => Some(format!("{name} {}", coming_from(addr))),
         (name, addr) => name.or(addr.map(str::to_owned)),
     }
+}
+
+/// `at 10.0.0.5`.
+pub fn coming_from(addr: &str) -> String {
+    if addr == "unix" { "on a Unix socket".to_owned() } else { format!("at {addr}") }
 }
 
 /// `pid 71 (billing at 10.0.0.5)`, with whichever parts are known.
@@ -160,4 +169,20 @@ pub fn connection_cells(role: &str, connection: &ConnectionSummary) -> [String; 
         address,
         clip(&blockers.join(", ")),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_share_keeps_a_decimal_and_never_reads_as_none() {
+        assert_eq!([0.0, 0.0001, 0.025, 0.0996, 0.84].map(percent), ["0%", "<0.1%", "2.5%", "10%", "84%"]);
+    }
+
+    #[test]
+    fn a_socket_is_not_given_as_an_address() {
+        let clients = ["unix", "10.0.0.5"].map(|addr| client(&Client::Unnamed(Some(addr.into()))));
+        assert_eq!(clients, ["unnamed clients on a Unix socket", "unnamed clients at 10.0.0.5"]);
+    }
 }

@@ -255,7 +255,7 @@ pub(super) fn add_findings(db: &Connection, incident: &mut Incident, most: usize
         Ok(Some(KeptFinding {
             first_seen: time(row.get(0)?),
             last_seen: time(row.get(1)?),
-            finding: Arc::new(Finding { culprit, statements_from: row.get(3)?, ..finding }),
+            finding: Arc::new(Finding { culprit, evidence_target: row.get(3)?, ..finding }),
             evidence: None,
         }))
     })?;

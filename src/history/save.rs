@@ -61,7 +61,7 @@ pub fn finding(
         kept.finding.culprit.as_deref().unwrap_or_default(),
         millis(kept.last_seen),
         kept.finding.waiting_clients as i64,
-        kept.finding.statements_from,
+        kept.finding.evidence_target,
         json,
         evidence,
     ];

@@ -94,9 +94,9 @@ pub struct Finding {
     /// incident keeps one finding for each cause and culprit.
     #[serde(skip)]
     pub culprit: Option<String>,
-    /// The database target whose statements it shows. They are hidden once that target opts out.
+    /// The database target that gave its evidence. Its statements are hidden once that target opts out.
     #[serde(skip)]
-    pub statements_from: Option<String>,
+    pub evidence_target: Option<String>,
 }
 
 impl Finding {
@@ -129,7 +129,7 @@ impl Finding {
     pub fn connections(&self) -> impl Iterator<Item = (&'static str, &ConnectionSummary)> {
         let links: HashSet<_> = self.chain.iter().filter_map(|link| link.pid).collect();
         let holders = self.holders.iter().filter(move |it| it.pid.is_none_or(|pid| !links.contains(&pid)));
-        (self.root_blockers.iter().map(|head| ("root blocker", head)))
+        (self.root_blockers.iter().map(|head| ("head", head)))
             .chain(self.chain.iter().map(|link| ("blocker", link)))
             .chain(holders.map(|it| (if it.activity == Activity::Lock { "blocked" } else { "holder" }, it)))
     }

@@ -13,7 +13,8 @@ const EXCERPT_ROWS: usize = 300;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
     /// Each with its time, the oldest first. Empty without a pooler.
-    pub setups: Vec<(f64, Arc<PoolerState>)>,
+    #[serde(rename = "setups")]
+    pub pooler_states: Vec<(f64, Arc<PoolerState>)>,
     /// How long a client keeps a server when nobody queues, by the pooler's database.
     pub usual_hold_seconds: BTreeMap<String, f64>,
     /// The pooler answers on the connection that we have, and leaves a new one waiting.
@@ -64,8 +65,8 @@ pub struct DatabaseRead {
 }
 
 impl Recording {
-    pub fn setup(&self) -> Option<&PoolerState> {
-        self.setups.last().map(|(_, setup)| &**setup)
+    pub fn pooler_state(&self) -> Option<&PoolerState> {
+        self.pooler_states.last().map(|(_, pooler_state)| &**pooler_state)
     }
 
     /// The part that is worth keeping with an incident of this pool, or of the whole target.
@@ -84,20 +85,20 @@ impl Recording {
         let servers = samples.iter().flat_map(|sample| &sample.pooler).flat_map(|it| &it.servers);
         let pools: HashSet<_> = servers.map(|server| &server.key).chain(pool).collect();
         let has_database = |name: &String| pools.iter().any(|key| key.database == *name);
-        let setups = self.setups.iter().map(|(at, setup)| {
-            let mut setup = PoolerState::clone(setup);
-            setup.pools.retain(|it| pools.contains(&it.key));
-            setup.databases.retain(|it| has_database(&it.name));
-            setup.traffic.retain(|it| has_database(&it.database));
-            setup.users.retain(|it| pools.iter().any(|key| key.user == it.name));
-            (*at, Arc::new(setup))
+        let pooler_states = self.pooler_states.iter().map(|(at, pooler_state)| {
+            let mut pooler_state = PoolerState::clone(pooler_state);
+            pooler_state.pools.retain(|it| pools.contains(&it.key));
+            pooler_state.databases.retain(|it| has_database(&it.name));
+            pooler_state.traffic.retain(|it| has_database(&it.database));
+            pooler_state.users.retain(|it| pools.iter().any(|key| key.user == it.name));
+            (*at, Arc::new(pooler_state))
         });
         let (mut databases, mut usual_hold_seconds) =
             (self.databases.clone(), self.usual_hold_seconds.clone());
         databases.iter_mut().for_each(|database| database.covers.retain(|name, _| has_database(name)));
         usual_hold_seconds.retain(|name, _| has_database(name));
         Self {
-            setups: setups.collect(),
+            pooler_states: pooler_states.collect(),
             usual_hold_seconds,
             login_hangs: self.login_hangs,
             databases,

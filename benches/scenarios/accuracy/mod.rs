@@ -161,6 +161,10 @@ fn run_one(load: Load, seed: u64) -> Run {
 
 fn triple(rig: &Rig) -> Flow {
     rig.resize(rig.pool_size * 3);
+    settled_flow(rig)
+}
+
+fn settled_flow(rig: &Rig) -> Flow {
     // The pooler opens one server at a time.
     std::thread::sleep(SETTLE + Duration::from_millis(20) * rig.pool_size as u32);
     rig.flow(MEASURE)
@@ -173,8 +177,7 @@ fn take_turns(rig: &Rig, first: [Flow; 2]) -> [Flow; 2] {
         rig.resize(rig.pool_size);
         // The pooler would keep the servers past its size for as long as they are busy.
         rig.console.query("RECONNECT");
-        std::thread::sleep(SETTLE + Duration::from_millis(20) * rig.pool_size as u32);
-        [rig.flow(MEASURE), triple(rig)]
+        [settled_flow(rig), triple(rig)]
     };
     let turns = [first, turn(), turn()];
     [0, 1].map(|size| {

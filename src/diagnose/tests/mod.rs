@@ -11,7 +11,7 @@ use crate::model::*;
 /// The pool `shop/app` of two servers, pids 1 and 2, for which three clients have waited 4 s.
 #[derive(Clone)]
 struct World {
-    setup: PoolerState,
+    pooler_state: PoolerState,
     servers: Vec<Server>,
     queue: PoolQueue,
     /// One list for each database target.
@@ -59,7 +59,7 @@ impl World {
             }),
             ..Server::default()
         };
-        let setup = PoolerState {
+        let pooler_state = PoolerState {
             pools: vec![PoolSetup {
                 key: key(),
                 mode: Some(PoolMode::Transaction),
@@ -75,7 +75,7 @@ impl World {
         };
         let queue = PoolQueue { key: key(), clients: 5, waiting: 3, longest_wait_seconds: 4.0 };
         Self {
-            setup,
+            pooler_state,
             servers: vec![server(1), server(2)],
             queue,
             sessions: vec![sessions],
@@ -115,7 +115,7 @@ impl World {
             reads: reads.clone(),
         };
         Recording {
-            setups: vec![(0.0, Arc::new(self.setup.clone()))],
+            pooler_states: vec![(0.0, Arc::new(self.pooler_state.clone()))],
             databases: (0..self.sessions.len()).map(database).collect(),
             samples: (0..20).map(sample).collect(),
             ..Recording::default()
@@ -167,7 +167,7 @@ fn a_few_leaks_do_not_set_the_length_of_short_transactions() {
         ..world.servers[0].clone()
     };
     world.servers = (1..=8).map(server).collect();
-    world.setup.pools[0].size = Some(Limit::At(8));
+    world.pooler_state.pools[0].size = Some(Limit::At(8));
     world.queue = PoolQueue { clients: 46, waiting: 38, ..world.queue };
 
     let verdicts = judge(&world.recording());
@@ -226,9 +226,9 @@ fn a_pool_below_its_size_lists_what_an_old_pooler_hides() {
     world.servers.pop();
     let Why::Undecided(Doubt::NoMoreServers(1, suspects), _) = world.why() else { panic!() };
     assert_eq!(suspects, [Suspect::Paused, Suspect::UserLimit, Suspect::LoginRetry]);
-    world.setup.default_user_limit = Some(1);
+    world.pooler_state.default_user_limit = Some(1);
     assert_eq!(world.why(), Why::ServerLimit(ServerLimit::User(1)));
-    world.setup.all_paused = Some(true);
+    world.pooler_state.all_paused = Some(true);
     assert_eq!(world.why(), Why::Paused(Pause::Pooler));
 }
 
@@ -242,11 +242,11 @@ fn a_stored_excerpt_gives_the_same_verdicts() {
 #[test]
 fn a_pile_up_comes_before_the_limit_that_it_reaches_and_is_spared_under_a_pause() {
     let mut world = World::new([blocked(&[7]), vec![idle_head(7)]].concat());
-    world.setup.pools[0].size = Some(Limit::At(10));
-    world.setup.default_user_limit = Some(2);
+    world.pooler_state.pools[0].size = Some(Limit::At(10));
+    world.pooler_state.default_user_limit = Some(2);
     let causes = Vec::from_iter(judge(&world.recording()).iter().map(|it| it.why.cause()));
     assert_eq!(causes, [Cause::LockWait, Cause::UserLimit]);
-    world.setup.all_paused = Some(true);
+    world.pooler_state.all_paused = Some(true);
     let Why::Lock(found) = judge(&world.recording()).remove(1).why else { panic!() };
     assert_eq!(found.head, Head::Transaction { to_end: None });
 }
@@ -264,7 +264,7 @@ fn a_pooler_alone_is_judged_by_the_samples_that_listed_its_clients() {
     {
         let mut world = World::new(Vec::new());
         world.sessions.clear();
-        world.setup.pools[0].mode = Some(mode);
+        world.pooler_state.pools[0].mode = Some(mode);
         let mut with = |seconds| {
             for server in &mut world.servers {
                 server.silent = Some(RoughAge(9));

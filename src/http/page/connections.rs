@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::parts;
-use crate::explain::words::{count, duration};
+use crate::explain::words::{coming_from, count, duration};
 use crate::model::{Activity, ConnectionSummary, Finding, Tags};
 
 /// A longer chain goes on at this depth, so that it fits a narrow screen.
@@ -168,7 +168,7 @@ fn line(alike: &[&ConnectionSummary], blamed: bool) -> Markup {
             @if user.is_some() || address.is_some() {
                 small {
                     @if let Some(user) = user { (parts::name(user)) " " }
-                    @if let Some(address) = &address { "at " (parts::name(address)) }
+                    @if let Some(address) = &address { (parts::name(&coming_from(address))) }
                 }
             }
             @if let Some(blocks) = first.blocks { span.badge.bad { "blocks " (count(blocks, "connection")) } }

@@ -5,6 +5,7 @@ use maud::{Markup, html};
 use super::layout::Frame;
 use super::route::Route;
 use super::{connections, parts};
+use crate::explain::words;
 use crate::explain::words::{count, duration};
 use crate::model::{Finding, Lock, MoreConnections, TimeSpent};
 
@@ -66,7 +67,7 @@ pub fn evidence(finding: &Finding) -> Markup {
             div.statements {
                 h4 { "Time by statement" }
                 div.shares { @for row in &time.by_statement {
-                    (share(row.share, parts::percent(row.share), false))
+                    (share(row.share, words::percent(row.share), false))
                     div { (connections::statement(row.statement.as_deref(), row.query_id.as_deref(), row.tags.as_ref())) }
                 } }
             }
@@ -85,7 +86,7 @@ fn activities(time: &TimeSpent) -> Option<Markup> {
             }
         }
         div.legend { @for (activity, share) in &shares {
-            span class={ "key is-" (activity.as_str()) } { (parts::activity_name(*activity)) " " b { (parts::percent(*share)) } }
+            span class={ "key is-" (activity.as_str()) } { (parts::activity_name(*activity)) " " b { (words::percent(*share)) } }
         } }
         small { (count(time.samples, "sample")) " in " (duration(time.window_s)) }
     } })
@@ -96,7 +97,7 @@ fn applications(time: &TimeSpent) -> Option<Markup> {
     Some(html! { div.applications {
         h4 { "Time by application" }
         div.shares { @for row in &time.by_application {
-            (share(row.share, parts::percent(row.share), false))
+            (share(row.share, words::percent(row.share), false))
             span { (application(row.application_name.as_deref())) }
         } }
     } })
@@ -110,7 +111,7 @@ fn waiters(finding: &Finding) -> Option<Markup> {
             (share(group.count as f64 / most as f64, format!("{} ×", group.count), true))
             span {
                 (application(group.application_name.as_deref()))
-                @if let Some(addr) = &group.addr { " " small { "at " (parts::name(addr)) } }
+                @if let Some(addr) = &group.addr { " " small { (parts::name(&words::coming_from(addr))) } }
             }
         } }
         @if finding.waiters_truncated { small { "and more" } }

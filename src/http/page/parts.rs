@@ -36,10 +36,6 @@ pub fn number(value: Option<u64>) -> String {
     value.map_or_else(|| "–".to_owned(), |value| value.to_string())
 }
 
-pub fn percent(share: f64) -> String {
-    if share > 0.0 && share < 0.005 { "<1%".into() } else { format!("{:.0}%", share * 100.0) }
-}
-
 /// A name that someone else chose. It can't reorder the text around it.
 pub fn name(name: &str) -> Markup {
     html! { bdi { (text(&words::clip(name))) } }

@@ -65,7 +65,7 @@ pub async fn read_every(roster: &Roster, database: Option<&str>, limit: usize) -
     };
     // Several poolers may front one database, and each tells of its trouble.
     let (own, mut findings): (Vec<_>, Vec<_>) =
-        findings.into_iter().partition(|it| it.statements_from.as_ref() == Some(&it.connection));
+        findings.into_iter().partition(|it| it.evidence_target.as_ref() == Some(&it.connection));
     for finding in own {
         let linked = roster.get(&finding.connection).is_some_and(|entry| !entry.config.poolers.is_empty());
         if !(linked && is_already_reported(&finding, &findings)) {

@@ -193,7 +193,10 @@ async fn of_pooler(
 
     let mut notes = Vec::new();
     let backend = database.map(|name| {
-        recording.setup().and_then(|setup| setup.database(name)?.backend_database.as_deref()).unwrap_or(name)
+        recording
+            .pooler_state()
+            .and_then(|pooler_state| pooler_state.database(name)?.backend_database.as_deref())
+            .unwrap_or(name)
     });
     for target in &databases {
         let spoken = speaks_for(&target.config, roster.entries.iter().map(|entry| &entry.config));
@@ -270,7 +273,7 @@ async fn without_pooler(
 
 /// Whether a database's finding is about the same trouble as one of those that rest on the same target.
 fn is_already_reported(finding: &Finding, others: &[Finding]) -> bool {
-    let mut others = others.iter().filter(|other| other.statements_from == finding.statements_from);
+    let mut others = others.iter().filter(|other| other.evidence_target == finding.evidence_target);
     match finding.cause {
         Cause::ServerFull | Cause::ReplicationWait | Cause::DatabaseBusy => {
             others.any(|other| other.cause == finding.cause)

@@ -54,7 +54,7 @@ pub struct Recorder<'r> {
     login: Option<(Instant, Option<bool>)>,
     pending: FuturesUnordered<BoxFuture<'static, Event>>,
     pub snapshot: Option<Arc<Snapshot>>,
-    setups: VecDeque<(Instant, Arc<PoolerState>)>,
+    pooler_states: VecDeque<(Instant, Arc<PoolerState>)>,
     pub samples: VecDeque<Arc<PoolerSample>>,
     pub databases: Vec<Database>,
 }
@@ -90,7 +90,7 @@ impl<'r> Recorder<'r> {
             login: None,
             pending: FuturesUnordered::new(),
             snapshot: None,
-            setups: VecDeque::new(),
+            pooler_states: VecDeque::new(),
             samples: VecDeque::new(),
             databases: databases.into_iter().map(|target| Database::new(roster, target, true)).collect(),
             roster,
@@ -120,11 +120,11 @@ impl<'r> Recorder<'r> {
     }
 
     pub fn has_pooler_data(&self) -> bool {
-        !self.samples.is_empty() && !self.setups.is_empty()
+        !self.samples.is_empty() && !self.pooler_states.is_empty()
     }
 
-    pub fn setups(&self) -> usize {
-        self.setups.len()
+    pub fn pooler_states(&self) -> usize {
+        self.pooler_states.len()
     }
 
     /// Samples until then. `wanted` are the pools whose databases are read too. An error is the pooler's.
@@ -196,12 +196,12 @@ impl<'r> Recorder<'r> {
     /// Adds the database targets that the pools need. Gives their names, with whether any such pool has a queue.
     fn follow_pools(&mut self, wanted: &(dyn Fn(&PoolKey) -> bool + Sync)) -> HashMap<String, bool> {
         let mut needed = HashMap::new();
-        let Some(((_, setup), sample)) =
-            self.setups.back().zip(self.samples.back()).filter(|_| !self.linked.is_empty())
+        let Some(((_, pooler_state), sample)) =
+            self.pooler_states.back().zip(self.samples.back()).filter(|_| !self.linked.is_empty())
         else {
             return needed;
         };
-        let pools: Vec<_> = needs_database(setup, sample).filter(|key| wanted(key)).collect();
+        let pools: Vec<_> = needs_database(pooler_state, sample).filter(|key| wanted(key)).collect();
         // A lock's holder may have come through any pool.
         let with_servers = sample
             .servers
@@ -211,7 +211,7 @@ impl<'r> Recorder<'r> {
         let names = pools.iter().copied().chain(with_servers).map(|key| &key.database);
         let new: HashSet<_> = names.filter(|name| !self.links.contains_key(*name)).collect();
         if !new.is_empty() {
-            let coverage = Coverage::new(&self.linked, &setup.databases);
+            let coverage = Coverage::new(&self.linked, &pooler_state.databases);
             self.links.extend(new.into_iter().map(|name| (name.clone(), coverage.of(name))));
         }
         for key in pools {
@@ -239,7 +239,7 @@ impl<'r> Recorder<'r> {
                 let snapshot = snapshot?;
                 // The second comes soon, for the counters. A large console is asked seldom.
                 let pause = match &self.pooler {
-                    _ if self.setups.is_empty() => Duration::from_millis(200),
+                    _ if self.pooler_states.is_empty() => Duration::from_millis(200),
                     Some(pooler) if pooler.is_held_back() => WINDOW,
                     _ => Duration::from_millis(700),
                 };
@@ -274,7 +274,7 @@ impl<'r> Recorder<'r> {
 
     /// An old pooler shows a SUSPEND only by leaving a login waiting.
     fn try_login(&mut self) {
-        let mut last = self.setups.iter().rev().map(|(_, setup)| setup);
+        let mut last = self.pooler_states.iter().rev().map(|(_, pooler_state)| pooler_state);
         let suspect = last.next().zip(last.next()).is_some_and(|(now, before)| may_be_suspended(before, now));
         let due = self.login.is_none_or(|(at, hangs)| hangs.is_some() && at.elapsed() >= BETWEEN_LOGINS);
         if let Some(pooler) = self.pooler.clone().filter(|_| suspect && due) {
@@ -292,13 +292,16 @@ impl<'r> Recorder<'r> {
         let routes = |all: &[PoolerDatabase]| {
             Vec::from_iter(all.iter().map(|it| (it.name.clone(), it.host.clone(), it.port)))
         };
-        if self.setups.back().is_some_and(|(_, before)| routes(&before.databases) != routes(&facts.databases))
+        if self
+            .pooler_states
+            .back()
+            .is_some_and(|(_, before)| routes(&before.databases) != routes(&facts.databases))
         {
             self.links.clear();
         }
-        self.setups.push_back((snapshot.observed.instant, Arc::new(facts.into())));
-        while self.setups.len() > 2 && self.setups[0].0.elapsed() > WINDOW {
-            self.setups.pop_front();
+        self.pooler_states.push_back((snapshot.observed.instant, Arc::new(facts.into())));
+        while self.pooler_states.len() > 2 && self.pooler_states[0].0.elapsed() > WINDOW {
+            self.pooler_states.pop_front();
         }
         self.snapshot = Some(snapshot);
     }
@@ -313,7 +316,7 @@ impl<'r> Recorder<'r> {
             let polled = pooler.state().latest.clone().and_then(Result::ok);
             let snapshot = last.snapshot.into_iter().chain(polled).max_by_key(|it| it.observed.instant);
             if let Some(snapshot) =
-                snapshot.filter(|it| self.setups.is_empty() && recent(it.observed.instant))
+                snapshot.filter(|it| self.pooler_states.is_empty() && recent(it.observed.instant))
             {
                 self.take_setup(snapshot);
             }
@@ -348,10 +351,10 @@ impl<'r> Recorder<'r> {
         let reads: Vec<_> = self.databases.iter().map(|database| &database.reads).collect();
         let usual = self.pooler.as_ref().map(|pooler| pooler.state().usual_holds.clone());
         Recording {
-            setups: self
-                .setups
+            pooler_states: self
+                .pooler_states
                 .iter()
-                .map(|(at, setup)| (pairing::seconds(self.began, *at), setup.clone()))
+                .map(|(at, pooler_state)| (pairing::seconds(self.began, *at), pooler_state.clone()))
                 .collect(),
             usual_hold_seconds: usual.map_or_else(BTreeMap::new, Arc::unwrap_or_clone),
             login_hangs: matches!(self.login, Some((_, Some(true)))),

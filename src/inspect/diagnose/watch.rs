@@ -71,7 +71,7 @@ fn length(recorder: &Recorder, wanted: &(dyn Fn(&PoolKey) -> bool + Sync)) -> Du
         return CALM;
     };
     let unserved = needs_database(&facts.into(), sample).any(wanted);
-    if unserved || recorder.setups() < 2 { DROPS } else { CALM }
+    if unserved || recorder.pooler_states() < 2 { DROPS } else { CALM }
 }
 
 /// What the databases hid or failed to give, and what the read budget left out.

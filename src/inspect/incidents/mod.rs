@@ -162,7 +162,7 @@ impl<'a> Reader<'a> {
     fn hide_statements(&self, incident: &mut Incident) {
         let Some(roster) = self.roster else { return };
         let shows = |name: &str| roster.get(name).is_some_and(|entry| entry.config.statements);
-        let allowed = |finding: &Finding| match &finding.statements_from {
+        let allowed = |finding: &Finding| match &finding.evidence_target {
             Some(source) => shows(source),
             None if shows(&incident.connection) => true,
             // It may be from any database behind this pooler, so all must agree.

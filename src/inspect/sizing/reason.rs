@@ -1,16 +1,10 @@
 //! The sentence that says what a pool's verdict rests on.
 
+use crate::explain::words::percent;
 use crate::explain::words::{count, duration};
 use crate::model::{Cause, Rollup};
 use crate::rounding::rounded;
 use crate::sizing::{Advice, Bound, LEAST_LOAD_SECONDS, Need, Period};
-
-pub fn percent(share: f64) -> String {
-    match share * 100.0 {
-        percent if percent > 0.0 && percent < 9.95 => format!("{percent:.1}%"),
-        percent => format!("{percent:.0}%"),
-    }
-}
 
 /// `factor` is the planned load of the pool over the measured one.
 pub fn reason(advice: &Advice, period: &Period, factor: f64) -> String {

@@ -1,4 +1,4 @@
-//! Reads the setups off the live targets.
+//! Reads each live target's setup: its sizes and limits, and where its databases lead.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

@@ -1,8 +1,8 @@
 //! The sizing report as plain text. Every line passes through [`printable`], so a client's name stays text.
 
-use super::reason::percent;
 use super::{PoolRow, PoolerRow, Report, ServerRow};
 use crate::explain::terminal::aligned;
+use crate::explain::words::percent;
 use crate::explain::words::{clip, printable};
 
 /// The headings of [`PoolRow::cells`], as are the next two of theirs.

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 
 use super::charts;
 use super::text::Page;
-use crate::explain::words::{clip, duration};
+use crate::explain::words::{clip, coming_from, duration};
 use crate::model::{Activity, ConnectionSummary, Finding, SessionState, Tags};
 
 /// A longer chain is drawn without more indentation.
@@ -96,7 +96,7 @@ fn describe(page: &mut Page, group: &[&ConnectionSummary], twigs: [&str; 2]) {
         (None, count) => Some(format!("{count} × pid {}{more}", pids.join(" "))),
     };
     let name = first.application_name.as_ref().or(first.user.as_ref()).map(|name| clip(name));
-    let who = Vec::from_iter(name.into_iter().chain(first.addr.clone())).join(" at ");
+    let who = Vec::from_iter(name.into_iter().chain(first.addr.as_deref().map(coming_from))).join(" ");
     let doing = match (first.activity, first.state) {
         (Activity::Unknown, SessionState::Unknown) => None,
         (Activity::Unknown, state) => Some(state.as_str().to_owned()),
