@@ -20,11 +20,12 @@ use report::{Report, Row};
 use rig::Scale;
 use scenarios::{
     accuracy, activity, calm, clients, cost, failing, fleet, history, sampler, scrapes, sizing, soak, storm,
+    tenants,
 };
 
 type Scenario = (&'static str, fn(Scale) -> Vec<Row>);
 
-const BENCHMARKS: [Scenario; 19] = [
+const BENCHMARKS: [Scenario; 20] = [
     ("first", scrapes::first),
     ("repeated", scrapes::repeated),
     ("throughput", scrapes::throughput),
@@ -34,6 +35,7 @@ const BENCHMARKS: [Scenario; 19] = [
     ("targets", fleet::targets),
     ("largest", fleet::largest),
     ("pools", fleet::pools),
+    ("tenants", tenants::run),
     ("clients", clients::listing),
     ("failing", failing::half),
     ("queues", sampler::queues),

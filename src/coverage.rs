@@ -1,6 +1,7 @@
 //! Which database targets are evidence for which of a pooler's databases.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -23,8 +24,8 @@ pub struct Candidate {
 
 pub struct Coverage<'a> {
     databases: HashMap<&'a str, &'a PoolerDatabase>,
-    /// Each target, with the pooler's addresses for its server.
-    targets: Vec<(&'a Arc<TargetConfig>, HashSet<Address>)>,
+    /// Each target, with the pooler's address for its server.
+    targets: Vec<(&'a Arc<TargetConfig>, Option<Address>)>,
 }
 
 /// A host, with every name of the local one as `None`, and a port.
@@ -49,20 +50,42 @@ impl<'a> Coverage<'a> {
     pub fn new(linked: &'a [Arc<TargetConfig>], databases: &'a [PoolerDatabase]) -> Self {
         let addresses: HashSet<_> = databases.iter().map(address_of).collect();
         let by_name: HashMap<_, _> = databases.iter().map(|it| (it.name.as_str(), it)).collect();
+        let by_backend = LazyCell::new(|| {
+            let mut found = HashMap::<&str, HashSet<Address>>::new();
+            for (backend, database) in
+                databases.iter().filter_map(|it| Some((it.backend_database.as_ref()?, it)))
+            {
+                found.entry(backend).or_default().insert(address_of(database));
+            }
+            found
+        });
+        let only = |found: &HashSet<Address>| found.iter().next().filter(|_| found.len() == 1).cloned();
         // The pooler and poolscope may know one server by two addresses. The names then tell which it is.
         let server_of = |target: &TargetConfig| {
             let own = target.endpoint.database.as_deref();
-            let only = |found: HashSet<Address>| Some(found).filter(|found| found.len() == 1);
-            let aliases =
-                databases.iter().filter(|it| own.is_some() && it.backend_database.as_deref() == own);
-            only(addresses.get(&dialled(target)).cloned().into_iter().collect())
-                .or_else(|| Some([address_of(by_name.get(own?)?)].into()))
-                .or_else(|| only(aliases.map(address_of).collect()))
-                .or_else(|| only(addresses.clone()))
-                .unwrap_or_default()
+            addresses
+                .get(&dialled(target))
+                .cloned()
+                .or_else(|| Some(address_of(by_name.get(own?)?)))
+                .or_else(|| only(by_backend.get(own?)?))
+                .or_else(|| only(&addresses))
         };
         let targets = linked.iter().map(|target| (target, server_of(target))).collect();
         Self { databases: by_name, targets }
+    }
+
+    /// By each target's name, the servers that it surely stands for, as [`server_behind`] names them.
+    pub fn servers(&self, pooler: &Endpoint) -> HashMap<String, BTreeSet<String>> {
+        let mut by_address = HashMap::<_, BTreeSet<_>>::new();
+        for database in self.databases.values() {
+            by_address.entry(address_of(database)).or_default().insert(server_behind(pooler, database));
+        }
+        let server = |name: &String| Some(server_behind(pooler, self.databases.get(name.as_str())?));
+        let servers = |target: &TargetConfig, address: &Option<Address>| match &target.covers {
+            Some(names) => names.iter().filter_map(server).collect(),
+            None => address.as_ref().and_then(|it| by_address.get(it)).cloned().unwrap_or_default(),
+        };
+        self.targets.iter().map(|(target, address)| (target.name.clone(), servers(target, address))).collect()
     }
 
     /// At most one target for each server, which is more than one only where the pooler's entry is.
@@ -75,17 +98,17 @@ impl<'a> Coverage<'a> {
         let by_address =
             self.targets.iter().any(|(it, _)| it.covers.is_none() && it.tools.diagnose && dials_it(it));
         let mut ranked = Vec::new();
-        for (target, addresses) in &self.targets {
+        for (target, address) in &self.targets {
             let own = target.endpoint.database.as_deref() == Some(backend);
             let same_address = dials_it(target);
             let certain = match (&target.covers, &at) {
                 (Some(names), _) if !names.iter().any(|it| it == name) => continue,
                 (Some(_), _) => true,
-                (None, Some(at)) => addresses.contains(at) && (same_address || !by_address),
+                (None, Some(at)) => address.as_ref() == Some(at) && (same_address || !by_address),
                 (None, None) => own,
             };
             // A target that the pooler reaches by our own address is known to be another server.
-            let elsewhere = addresses.contains(&dialled(target));
+            let elsewhere = *address == Some(dialled(target));
             let same_port = at.as_ref().is_some_and(|at| at.1 == dialled(target).1);
             if certain || own || !elsewhere || same_port {
                 // A server that is sure comes before the pool's own database, and that before an opt-in.
@@ -173,16 +196,20 @@ mod tests {
     }
 
     /// `shop`, its alias `shop_ro` and `blog` are on the host `a`, and `wiki` is on `b`.
-    fn covering(targets: &[TargetConfig], name: &str) -> Vec<String> {
+    fn databases() -> [PoolerDatabase; 4] {
         let entries =
             [("shop", "shop", "a"), ("shop_ro", "shop", "a"), ("blog", "blog", "a"), ("wiki", "wiki", "b")];
-        let databases = entries.map(|(name, backend, host)| PoolerDatabase {
+        entries.map(|(name, backend, host)| PoolerDatabase {
             name: name.into(),
             backend_database: Some(backend.into()),
             host: Some(host.into()),
             port: Some(5432),
             ..PoolerDatabase::default()
-        });
+        })
+    }
+
+    fn covering(targets: &[TargetConfig], name: &str) -> Vec<String> {
+        let databases = databases();
         let linked: Vec<_> = targets.iter().cloned().map(Arc::new).collect();
         let links = Coverage::new(&linked, &databases).of(name);
         links.iter().map(|it| it.target.name.clone() + if it.certain { "" } else { "?" }).collect()
@@ -227,6 +254,22 @@ mod tests {
             [target("shop", "a", "shop"), target("blog", "a", "blog"), target("wiki", "b", "wiki")];
         targets[0].statements = true;
         assert_eq!(without_statements(&targets[0].clone(), &targets.map(Arc::new)), ["blog"]);
+    }
+
+    #[test]
+    fn each_target_stands_for_the_servers_that_it_surely_covers() {
+        let mut targets = [
+            target("by_address", "b", "shop"),
+            target("by_name", "10.0.0.1", "blog"),
+            target("by_list", "10.0.0.2", "postgres"),
+            target("unplaced", "10.0.0.3", "postgres"),
+        ];
+        targets[2].covers = Some(vec!["shop_ro".into(), "wiki".into(), "gone".into()]);
+        let (linked, databases) = (targets.map(Arc::new), databases());
+        let servers =
+            Coverage::new(&linked, &databases).servers(&target("pooler", "p", "pgbouncer").endpoint);
+        let listed = linked.map(|it| Vec::from_iter(servers[&it.name].clone()).join(" "));
+        assert_eq!(listed, ["b:5432", "a:5432", "a:5432 b:5432", ""]);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! poolscope tells operators who is waiting for a database connection, and why.
 
+#![forbid(unsafe_code)]
+
 mod app;
 mod base_url;
 mod check;

@@ -13,3 +13,4 @@ pub mod scrapes;
 pub mod sizing;
 pub mod soak;
 pub mod storm;
+pub mod tenants;

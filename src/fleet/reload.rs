@@ -13,7 +13,8 @@ use super::Fleet;
 use crate::config::{self, Config, ConfigError, Inputs};
 use crate::source::password;
 
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// With the rest, a change is read within 2 s.
+const CHECK_EVERY: Duration = Duration::from_millis(1500);
 /// A file that is still being written is left until it has rested this long.
 const REST: Duration = Duration::from_millis(250);
 
@@ -22,7 +23,7 @@ const REST: Duration = Duration::from_millis(250);
 pub struct Version(Option<[i64; 5]>);
 
 impl Version {
-    /// It blocks, so that no thread starts ahead of the first [`read`].
+    /// It blocks, as nothing else runs yet.
     pub fn at_start(path: Option<&Path>) -> Self {
         path.and_then(|path| std::fs::metadata(path).ok()).into()
     }
@@ -39,8 +40,7 @@ impl From<Option<Metadata>> for Version {
     }
 }
 
-/// The first read, which also logs the config's warnings. It blocks, as nothing else runs yet. Another
-/// thread would cost 64 MiB of address space, which glibc reserves for each.
+/// The first read, which also logs the config's warnings. It blocks, as nothing else runs yet.
 pub fn read(inputs: &Inputs) -> Result<Config, String> {
     logged(config::load(inputs))
 }

@@ -17,12 +17,6 @@ const ROLLUPS_PER_WRITE: usize = 16;
 /// Neighbours in the table, so they share a few pages.
 const ROWS_PER_DELETE: i64 = 256;
 
-/// A setup, and whether its target was still in the daemon's config.
-pub struct StoredSetup {
-    pub setup: Setup,
-    pub watched: bool,
-}
-
 impl History {
     /// Each replaces the pool's rollup that has the same start.
     pub fn save_rollups(&self, connection: &str, rollups: &[(PoolKey, Rollup)]) {
@@ -81,12 +75,19 @@ impl History {
         });
     }
 
-    pub async fn setups(&self) -> Result<BTreeMap<String, StoredSetup>, String> {
-        self.read(|db| {
+    /// `wanted` is given each one's name, and whether it is still watched.
+    pub async fn setups(
+        &self,
+        wanted: impl Fn(&str, bool) -> bool + Send + 'static,
+    ) -> Result<BTreeMap<String, Setup>, String> {
+        self.read(move |db| {
             let mut select = db.prepare_cached("SELECT connection, watched, setup FROM setups")?;
             let mut decoder = DeflateDecoder::new(Vec::new());
             let rows = select.query_map([], |row| {
-                let (name, watched) = (row.get(0)?, row.get(1)?);
+                let name: String = row.get(0)?;
+                if !wanted(&name, row.get(1)?) {
+                    return Ok(None);
+                }
                 let written = decoder.write_all(row.get_ref(2)?.as_blob()?);
                 let json = written.and(decoder.reset(Vec::new()));
                 if json.is_err() {
@@ -94,7 +95,7 @@ impl History {
                     decoder = DeflateDecoder::new(Vec::new());
                 }
                 let setup = json.ok().and_then(|json| serde_json::from_slice(&json).ok());
-                Ok(setup.map(|setup| (name, StoredSetup { setup, watched })))
+                Ok(setup.map(|setup| (name, setup)))
             })?;
             rows.filter_map(Result::transpose).collect()
         })

@@ -11,6 +11,7 @@ use super::fault::Fault;
 use super::file;
 use super::health::Health;
 use super::limits::Limits;
+use super::queue::Queue;
 use super::store::Store;
 use crate::model::{Incident, TimelinePoint};
 use crate::sync::lock;
@@ -20,15 +21,22 @@ const CLOSE_WITHIN: Duration = Duration::from_secs(3);
 
 pub struct History {
     pub(super) store: Arc<Store>,
-    /// Asks the writer to finish. `None` when another process writes.
-    pub(super) close: Option<mpsc::Sender<oneshot::Sender<()>>>,
+    /// `None` when another process writes.
+    pub(super) writer: Option<mpsc::Sender<ToWriter>>,
+}
+
+pub enum ToWriter {
+    /// The queue was empty, and no longer is.
+    Work,
+    /// Finish, and then drop this.
+    Close(oneshot::Sender<()>),
 }
 
 impl History {
     /// Writes what is queued, unless the disk hangs.
     pub async fn close(&self) {
         let (closed, done) = oneshot::channel();
-        if self.close.as_ref().is_some_and(|close| close.send(closed).is_ok()) {
+        if self.writer.as_ref().is_some_and(|writer| writer.send(ToWriter::Close(closed)).is_ok()) {
             let _ = timeout(CLOSE_WITHIN, done).await;
         }
     }
@@ -55,16 +63,25 @@ impl History {
     ///
     /// A finding that is left out stays, unless its cause is `unknown`. So does evidence that is left out.
     pub fn save(&self, incident: Incident, points: Vec<TimelinePoint>) {
-        if self.close.is_some() {
-            lock(&self.store.queue).save(incident, points);
-        }
+        self.enqueue(|queue| queue.save(incident, points));
     }
 
     /// Queues a small write. It runs in a transaction, and again if the disk failed.
     pub(super) fn write(&self, job: impl Fn(&Connection) -> rusqlite::Result<()> + Send + Sync + 'static) {
-        if self.close.is_some() && !lock(&self.store.queue).push(Arc::new(job)) {
+        if self.enqueue(|queue| queue.push(Arc::new(job))) == Some(false) {
             lock(&self.store.status).errors += 1;
         }
+    }
+
+    /// Does nothing when another process writes.
+    fn enqueue<T>(&self, add: impl FnOnce(&mut Queue) -> T) -> Option<T> {
+        let writer = self.writer.as_ref()?;
+        let mut queue = lock(&self.store.queue);
+        if queue.is_empty() {
+            // The writer may have finished.
+            let _ = writer.send(ToWriter::Work);
+        }
+        Some(add(&mut queue))
     }
 
     /// Runs `read` off the async threads.
@@ -91,7 +108,7 @@ impl History {
 
     /// For a read to call: whether the store's daemon has stopped, so that nothing in it is still going on.
     pub(super) fn abandoned(&self) -> impl Fn() -> bool + Send + 'static {
-        let folder = self.store.folder.clone().filter(|_| self.close.is_none());
+        let folder = self.store.folder.clone().filter(|_| self.writer.is_none());
         move || folder.as_deref().is_some_and(|folder| !file::in_use(folder))
     }
 }

@@ -29,7 +29,6 @@ mod tests;
 mod unwatched;
 mod writer;
 
-pub use self::demand::StoredSetup;
 pub use self::dropped::Gone;
 pub use self::flags::Flags;
 pub use self::handle::History;

@@ -27,23 +27,23 @@ impl History {
         let mut writer = Writer::new(store.clone());
         // The writer tries again, and reports, if this fails.
         let _ = writer.open();
-        Self { store, close: Some(writer.start(oneshot::channel().0)) }
+        Self { store, writer: Some(writer.start(oneshot::channel().0)) }
     }
 
     /// Opens the store in `folder`, or makes it. A full or hanging disk is no error: the writer keeps trying.
     pub async fn open(folder: &Path, limits: Limits) -> Result<Self, String> {
         let store = Store::new(Some(folder), limits);
         let (opened, outcome) = oneshot::channel();
-        let close = Some(Writer::new(store.clone()).start(opened));
+        let writer = Some(Writer::new(store.clone()).start(opened));
         match timeout(OPEN_WITHIN, outcome).await {
             Ok(Ok(Err(refusal))) => Err(refusal),
-            _ => Ok(Self { store, close }),
+            _ => Ok(Self { store, writer }),
         }
     }
 
     /// Reads what a daemon writes or wrote in `folder`. A store that is not there yet fails each read.
     pub fn read_only(folder: &Path) -> Result<Self, String> {
-        let history = Self { store: Store::new(Some(folder), Limits::default()), close: None };
+        let history = Self { store: Store::new(Some(folder), Limits::default()), writer: None };
         match history.store.read(|_| Ok(())) {
             Err(Fault::Refused(refusal)) => Err(refusal),
             _ => Ok(history),

@@ -66,6 +66,10 @@ impl Unsaved {
 }
 
 impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.incidents.is_empty() && self.jobs.is_empty() && self.lost.is_empty()
+    }
+
     /// False when the queue is full.
     pub fn push(&mut self, job: Job) -> bool {
         let room = self.jobs.len() < MAX_JOBS;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, TransactionBehavior, params};
@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::clock::now;
 use super::fault::Fault;
+use super::handle::ToWriter;
 use super::pack::EvidencePacker;
 use super::queue::Unsaved;
 use super::retention::{self, INCIDENT_LOG_BYTES};
@@ -18,11 +19,11 @@ use super::store::Store;
 use super::{file, ids, unwatched};
 use crate::sync::lock;
 
+/// The shortest pause between two rounds of writes.
 const WRITE_EVERY: Duration = Duration::from_millis(500);
-/// The pause after a failure, and when there was nothing to write.
-const REST: Duration = Duration::from_secs(1);
-/// So it comes after every second rest, and a kill leaves at most 2 s unaccounted for.
-const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(1200);
+const RETRY_EVERY: Duration = Duration::from_secs(1);
+/// So a kill leaves at most 2 s unaccounted for. With nothing queued, the thread wakes only for this.
+const SIGN_OF_LIFE_EVERY: Duration = Duration::from_millis(1900);
 const EXPIRE_EVERY: Duration = Duration::from_secs(60);
 const POINTS_AT_ONCE: usize = 200;
 
@@ -55,9 +56,9 @@ impl Writer {
         }
     }
 
-    /// Starts the thread, which tells `opened` whether the daemon may go on. The result asks it to finish.
-    pub fn start(mut self, opened: oneshot::Sender<Result<(), String>>) -> mpsc::Sender<oneshot::Sender<()>> {
-        let (close, asked) = mpsc::channel::<oneshot::Sender<()>>();
+    /// Starts the thread, which tells `opened` whether the daemon may go on.
+    pub fn start(mut self, opened: oneshot::Sender<Result<(), String>>) -> mpsc::Sender<ToWriter> {
+        let (sender, messages) = mpsc::channel();
         let store = self.store.clone();
         let run = move || {
             let outcome = match self.attempt(Self::open) {
@@ -68,14 +69,7 @@ impl Writer {
             if opened.send(outcome.map(drop)).is_ok() && refused {
                 return;
             }
-            let closed = loop {
-                let busy = lock(&self.store.queue).unsaved().next().is_some();
-                let outcome = self.attempt(Self::step);
-                match asked.recv_timeout(if self.report(outcome) && busy { WRITE_EVERY } else { REST }) {
-                    Err(RecvTimeoutError::Timeout) => {}
-                    closed => break closed,
-                }
-            };
+            let closed = self.run(&messages);
             let outcome = self.attempt(Self::finish);
             self.report(outcome);
             drop(self);
@@ -85,7 +79,29 @@ impl Writer {
             let mut status = lock(&store.status);
             (status.errors, status.failing) = (1, Some(format!("cannot start a thread: {error}")));
         }
-        close
+        sender
+    }
+
+    /// Writes until it is asked to close, or the handle is gone.
+    fn run(&mut self, messages: &Receiver<ToWriter>) -> Option<oneshot::Sender<()>> {
+        loop {
+            let outcome = self.attempt(Self::step);
+            let (failed, ended) = (!self.report(outcome), Instant::now());
+            loop {
+                let sign_due = self.signed.unwrap_or(ended) + SIGN_OF_LIFE_EVERY;
+                let due = match (failed, lock(&self.store.queue).is_empty()) {
+                    (true, _) => ended + RETRY_EVERY,
+                    (false, true) => sign_due,
+                    (false, false) => sign_due.min(ended + WRITE_EVERY),
+                };
+                match messages.recv_timeout(due.saturating_duration_since(Instant::now())) {
+                    Ok(ToWriter::Work) => {}
+                    Ok(ToWriter::Close(closed)) => return Some(closed),
+                    Err(RecvTimeoutError::Disconnected) => return None,
+                    Err(RecvTimeoutError::Timeout) => break,
+                }
+            }
+        }
     }
 
     /// Runs `work`, and once more on a new store if it meets damage.

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::family::{Daemon, View};
+use super::family::Daemon;
 use super::render::{Gzip, Scrape};
 use crate::fleet::Fleet;
 use crate::logging::Log;
@@ -145,17 +145,13 @@ impl Builder {
 
     fn scrape(&self, scope: &Scope) -> Scrape {
         let roster = self.fleet.roster();
-        let view = |target: &Arc<Target>| View {
-            target: target.clone(),
-            state: target.state(),
-            roster: roster.clone(),
-        };
-        let views = match scope {
-            Scope::All => roster.polled().map(view).collect(),
+        let with_state = |target: &Arc<Target>| (target.clone(), target.state());
+        let targets = match scope {
+            Scope::All => roster.polled().map(with_state).collect(),
             Scope::Daemon => Vec::new(),
             Scope::Target(name) => {
                 let targets = roster.expand(name).iter().filter_map(|entry| entry.target.as_ref());
-                targets.filter(|target| target.polled).map(view).collect()
+                targets.filter(|target| target.polled).map(with_state).collect()
             }
         };
         let daemon = (!matches!(scope, Scope::Target(_))).then(|| Daemon {
@@ -163,8 +159,8 @@ impl Builder {
             tasks: self.runtime.metrics().num_alive_tasks(),
             log_lines_dropped: self.log.dropped_lines(),
             storage: self.fleet.shared.history.health(),
-            roster,
+            roster: roster.clone(),
         });
-        Scrape { daemon, views }
+        Scrape { daemon, roster, targets }
     }
 }

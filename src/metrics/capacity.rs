@@ -1,27 +1,57 @@
 //! How many connections a database's poolers may open to its server.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use crate::coverage::address_of;
-use crate::model::{Limit, PoolerDatabase, PoolerFacts};
+use crate::fleet::Entry;
+use crate::model::{Limit, Pool, PoolerDatabase, PoolerFacts};
 
-/// Counts the present pools of every database that the pooler sends to the same server as `database`, since
-/// they share its ceiling. `None` when a size is unknown, or the pooler has no such database.
-pub fn capacity(facts: &PoolerFacts, database: &str) -> Option<Limit> {
-    let linked = facts.databases.iter().find(|it| it.name == database)?;
-    let server = address_of(linked);
-    let same_server = facts.databases.iter().filter(|it| address_of(it) == server);
-    let databases: HashMap<&str, &PoolerDatabase> = same_server.map(|it| (it.name.as_str(), it)).collect();
-    let users: HashMap<&str, _> =
-        facts.users.iter().map(|it| (it.name.as_str(), it.max_connections)).collect();
+/// By pooler and database, for one scrape. Thousands of targets may ask about one pooler.
+#[derive(Default)]
+pub struct Capacities(RefCell<HashMap<String, HashMap<String, Limit>>>);
+
+impl Capacities {
+    /// `None` when a size is unknown, or the pooler is down or has no such database.
+    pub fn of(&self, pooler: &Entry, database: &str) -> Option<Limit> {
+        let work_out = || Some(by_database(pooler.target.as_ref()?.state().snapshot()?.pooler()?));
+        let mut known = self.0.borrow_mut();
+        known
+            .entry(pooler.config.name.clone())
+            .or_insert_with(|| work_out().unwrap_or_default())
+            .get(database)
+            .copied()
+    }
+}
+
+/// Each database counts the present pools of all that the pooler sends to the same server, since they share its
+/// ceiling.
+fn by_database(facts: &PoolerFacts) -> HashMap<String, Limit> {
+    let users = facts.users.iter().filter_map(|it| Some((it.name.as_str(), it.max_connections?)));
+    let users: HashMap<_, _> = users.collect();
     let any_user = facts.tables.setting("max_user_connections").and_then(|value| value.parse().ok());
     let any_user = any_user.filter(|limit| *limit > 0).map_or(Limit::Unlimited, Limit::At);
+    let user_limit = |name: &str| users.get(name).copied().unwrap_or(any_user);
 
-    let (mut by_database, mut by_user) = (HashMap::new(), HashMap::new());
+    let databases: HashMap<&str, _> = facts.databases.iter().map(|it| (it.name.as_str(), it)).collect();
+    let mut pools: HashMap<_, _> = facts.databases.iter().map(|it| (address_of(it), Vec::new())).collect();
     for pool in &facts.pools {
-        let Some(database) = databases.get(pool.key.database.as_str()) else { continue };
-        let database_limit = database.max_connections?;
-        let user_limit = users.get(pool.key.user.as_str()).copied().flatten().unwrap_or(any_user);
+        let Some(&database) = databases.get(pool.key.database.as_str()) else { continue };
+        pools.entry(address_of(database)).or_default().push((database, pool));
+    }
+    let servers: HashMap<_, _> =
+        pools.into_iter().map(|(at, pools)| (at, of_server(&pools, user_limit))).collect();
+    facts
+        .databases
+        .iter()
+        .filter_map(|it| Some((it.name.clone(), (*servers.get(&address_of(it))?)?)))
+        .collect()
+}
+
+fn of_server(pools: &[(&PoolerDatabase, &Pool)], user_limit: impl Fn(&str) -> Limit) -> Option<Limit> {
+    let (mut by_database, mut by_user) = (HashMap::new(), HashMap::new());
+    for (database, pool) in pools {
+        let (database_limit, user_limit) = (database.max_connections?, user_limit(&pool.key.user));
         let most = pool.size?.plus(Limit::At(pool.reserve_size?)).min(database_limit).min(user_limit);
         for (sums, name, limit) in [
             (&mut by_database, &pool.key.database, database_limit),
@@ -37,7 +67,11 @@ pub fn capacity(facts: &PoolerFacts, database: &str) -> Option<Limit> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Pool, PoolKey, PoolerUser};
+    use crate::model::{PoolKey, PoolerUser};
+
+    fn capacity(facts: &PoolerFacts, database: &str) -> Option<Limit> {
+        by_database(facts).remove(database)
+    }
 
     #[test]
     fn it_sums_the_pools_of_one_server_within_each_limit() {
@@ -62,6 +96,7 @@ mod tests {
             }
         }
         assert_eq!(capacity(&facts, "shop"), Some(Limit::At(48)));
+        assert_eq!(capacity(&facts, "wiki"), Some(Limit::At(24)));
         assert_eq!(capacity(&facts, "shpo"), None);
         facts.pools[2].size = Some(Limit::Unlimited);
         assert_eq!(capacity(&facts, "shop"), Some(Limit::Unlimited));

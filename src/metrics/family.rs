@@ -1,14 +1,17 @@
 //! A row of the catalog, and what it is given to write its samples.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use prometheus_client::encoding::{EncodeLabel, EncodeLabelSet, LabelSetEncoder, MetricEncoder, NoLabelSet};
 
+use super::capacity::Capacities;
 use crate::config::TargetConfig;
 use crate::fleet::Roster;
-use crate::model::{DatabaseFacts, PoolerFacts, Process};
+use crate::model::{DatabaseFacts, PoolerFacts, Process, Snapshot};
 use crate::worker::{Target, TargetState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,24 +63,42 @@ pub struct Daemon {
     pub storage: crate::history::Health,
 }
 
-/// One target, as one scrape sees it.
-pub struct View {
-    pub target: Arc<Target>,
-    pub state: Arc<TargetState>,
-    pub roster: Arc<Roster>,
+/// One target, as one scrape sees it. Each family visits each target, and in a large fleet each pointer on the way
+/// is a cache miss. So what most families need is looked up once.
+pub struct View<'a> {
+    name: CompactString,
+    labels: Option<&'a BTreeMap<String, String>>,
+    pub target: &'a Target,
+    pub config: &'a TargetConfig,
+    pub state: &'a TargetState,
+    pub pooler: Option<&'a PoolerFacts>,
+    /// The pooler's lists under the names that its series have.
+    pub listed: Option<&'a PoolerFacts>,
+    pub database: Option<&'a DatabaseFacts>,
+    pub roster: &'a Roster,
+    pub capacities: &'a Capacities,
 }
 
-impl View {
-    pub fn config(&self) -> &TargetConfig {
-        &self.target.config
-    }
-
-    pub fn pooler(&self) -> Option<&PoolerFacts> {
-        self.state.snapshot()?.pooler()
-    }
-
-    pub fn database(&self) -> Option<&DatabaseFacts> {
-        self.state.snapshot()?.database()
+impl<'a> View<'a> {
+    pub fn new(
+        target: &'a Target,
+        state: &'a TargetState,
+        roster: &'a Roster,
+        capacities: &'a Capacities,
+    ) -> Self {
+        let config = &*target.config;
+        Self {
+            name: config.name.as_str().into(),
+            labels: Some(&config.labels).filter(|labels| !labels.is_empty()),
+            target,
+            config,
+            state,
+            pooler: state.snapshot().and_then(Snapshot::pooler),
+            listed: state.listed(),
+            database: state.snapshot().and_then(Snapshot::database),
+            roster,
+            capacities,
+        }
     }
 }
 
@@ -120,7 +141,7 @@ pub struct Samples<'a> {
     describe: Option<Describe<'a>>,
     encoder: Option<MetricEncoder<'a>>,
     /// Gives `target` and the user's labels.
-    pub(super) target: Option<&'a TargetConfig>,
+    pub(super) target: Option<&'a View<'a>>,
     pub(super) outcome: fmt::Result,
 }
 
@@ -157,7 +178,7 @@ impl<'a> Samples<'a> {
 }
 
 struct Labels<'a> {
-    target: Option<&'a TargetConfig>,
+    target: Option<&'a View<'a>>,
     names: &'a [&'a str],
     values: &'a [&'a str],
 }
@@ -167,11 +188,11 @@ impl EncodeLabelSet for Labels<'_> {
         let mut label = |name: &str, value: &str| (name, value).encode(encoder.encode_label());
         if let Some(target) = self.target {
             label("target", &target.name)?;
-            for (name, value) in &target.labels {
+            for (name, value) in target.labels.into_iter().flatten() {
                 // A config may be older than a label of ours. Its own gives way, as it would in Prometheus.
                 let mut name = Cow::from(name);
                 if self.names.contains(&&*name) {
-                    while self.names.contains(&&*name) || target.labels.contains_key(&*name) {
+                    while self.names.contains(&&*name) || target.config.labels.contains_key(&*name) {
                         name = format!("exported_{name}").into();
                     }
                 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use flate2::write::ZlibEncoder;
 use flate2::{Compress, Compression};
@@ -10,12 +11,16 @@ use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, prometheus_t
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use super::catalog;
+use super::capacity::Capacities;
+use super::catalog::SECTIONS;
 use super::family::{Daemon, Family, Samples, Source, Type, View};
+use crate::fleet::Roster;
+use crate::worker::{Target, TargetState};
 
 pub struct Scrape {
     pub daemon: Option<Daemon>,
-    pub views: Vec<View>,
+    pub roster: Arc<Roster>,
+    pub targets: Vec<(Arc<Target>, Arc<TargetState>)>,
 }
 
 /// One compressor for all scrapes. glibc doesn't reuse the freed state of one for the next, as it is aligned.
@@ -37,23 +42,38 @@ impl Scrape {
         let body = encoder.reset(Vec::new());
         written.and(body)
     }
+
+    fn write_family(
+        &self,
+        family: &'static Family,
+        views: &[&View],
+        encoder: &mut DescriptorEncoder,
+    ) -> fmt::Result {
+        let mut samples = Samples::new(family, move || describe(encoder, family));
+        match family.source {
+            Source::Daemon(write) => self.daemon.iter().for_each(|daemon| write(daemon, &mut samples)),
+            Source::Target(write) => {
+                for view in views {
+                    samples.target = Some(view);
+                    write(view, &mut samples);
+                }
+            }
+        }
+        samples.outcome
+    }
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for family in catalog::families() {
-            let encoder = &mut encoder;
-            let mut samples = Samples::new(family, move || describe(encoder, family));
-            match family.source {
-                Source::Daemon(write) => self.daemon.iter().for_each(|daemon| write(daemon, &mut samples)),
-                Source::Target(write) => {
-                    for view in &self.views {
-                        samples.target = Some(view.config());
-                        write(view, &mut samples);
-                    }
-                }
+        let capacities = Capacities::default();
+        let views =
+            self.targets.iter().map(|(target, state)| View::new(target, state, &self.roster, &capacities));
+        let views = Vec::from_iter(views);
+        for (_, applies, families) in SECTIONS {
+            let views = Vec::from_iter(views.iter().filter(|view| applies(view)));
+            for family in *families {
+                self.write_family(family, &views, &mut encoder)?;
             }
-            samples.outcome?;
         }
         Ok(())
     }
@@ -73,7 +93,7 @@ fn describe<'a>(
 
 impl fmt::Debug for Scrape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a scrape of {} targets", self.views.len())
+        write!(f, "a scrape of {} targets", self.targets.len())
     }
 }
 

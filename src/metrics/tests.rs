@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
-use super::catalog::{SECTIONS, families};
-use super::family::{Type, View};
+use super::catalog::SECTIONS;
+use super::family::{Family, Type};
 use super::render::Scrape;
 use crate::config::{self, Inputs};
 use crate::fleet::{Fleet, Mode, Shard};
 use crate::model::{Facts, Moment, Pool, PoolKey, PoolerFacts, Snapshot};
 use crate::worker::TargetState;
+
+fn families() -> impl Iterator<Item = &'static Family> {
+    SECTIONS.iter().flat_map(|(_, _, families)| *families)
+}
 
 #[test]
 fn names_are_unique_and_only_counters_end_in_total() {
@@ -41,7 +45,7 @@ fn the_reference_page_is_the_catalog() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
     let page = std::fs::read_to_string(path).unwrap();
     let mut expected = page.split(HEADING).next().unwrap().to_owned() + HEADING;
-    for (title, families) in SECTIONS {
+    for (title, _, families) in SECTIONS {
         write!(
             expected,
             "\n### {title}\n\n| family | type | labels | meaning |\n| --- | --- | --- | --- |\n"
@@ -67,8 +71,8 @@ async fn scrape_of(pool: Pool) -> String {
     let facts = Facts::Pooler(Box::new(PoolerFacts { pools: vec![pool], ..PoolerFacts::default() }));
     let snapshot = Snapshot { observed: Moment::now(), version: None, facts, gaps: Vec::new() };
     let state = Arc::new(TargetState { latest: Some(Ok(Arc::new(snapshot))), ..TargetState::default() });
-    let view = View { target: roster.entries[0].target.clone().unwrap(), state, roster };
-    String::from_utf8(Scrape { daemon: None, views: vec![view] }.render(None).unwrap()).unwrap()
+    let targets = vec![(roster.entries[0].target.clone().unwrap(), state)];
+    String::from_utf8(Scrape { daemon: None, roster, targets }.render(None).unwrap()).unwrap()
 }
 
 proptest! {

@@ -20,6 +20,7 @@ pub struct Shared {
     /// Notified when some target's incidents are due to be diagnosed.
     pub capture_wanted: Notify,
     generation: AtomicU64,
+    changed: Notify,
     targets: AtomicUsize,
 }
 
@@ -32,6 +33,7 @@ impl Shared {
             cron: Default::default(),
             capture_wanted: Default::default(),
             generation: Default::default(),
+            changed: Default::default(),
             targets: Default::default(),
         }
     }
@@ -52,5 +54,11 @@ impl Shared {
 
     pub fn next_generation(&self) {
         self.generation.fetch_add(1, Ordering::Release);
+        self.changed.notify_one();
+    }
+
+    /// Waits until the generation has grown since the last call. It is for one caller.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
     }
 }

@@ -3,8 +3,8 @@
 use crate::config::error::{Problem, shown};
 
 pub const MAX_DEPTH: usize = 16;
-/// For the file's text, its tree and the targets' values together. With the program itself and the
-/// allocator's reserve for each thread, that fits in 400 MB of address space.
+/// For the file's text, its tree and the targets' values together. With the program itself, that fits
+/// in 400 MB of address space.
 pub const MAX_MEMORY: usize = 96 << 20;
 
 pub fn within_memory(bytes: usize, line: u32) -> Result<(), Problem> {

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Question;
 use crate::fleet::Roster;
-use crate::history::StoredSetup;
 use crate::inspect::Refusal;
 use crate::inspect::select::choices;
 use crate::model::{DatabaseSetup, PoolerSetup, ServerSetup, Setup};
@@ -43,11 +42,10 @@ pub struct Map {
 pub type Chosen = BTreeMap<String, Option<BTreeSet<String>>>;
 
 impl Map {
-    /// A target that has left the config counts only when it is asked for by name.
-    pub fn new(setups: BTreeMap<String, StoredSetup>, asked: Option<&str>) -> Self {
+    pub fn new(setups: BTreeMap<String, Setup>) -> Self {
         let mut map = Self::default();
-        for (name, stored) in setups.into_iter().filter(|(name, it)| it.watched || asked == Some(name)) {
-            match stored.setup {
+        for (name, setup) in setups {
+            match setup {
                 Setup::Pooler(setup) => drop(map.poolers.insert(name, setup)),
                 Setup::Server(setup) => drop(map.linked.insert(name, setup)),
             }

@@ -2,9 +2,11 @@
 
 mod ini;
 mod map;
+mod pressure;
 mod question;
 mod reason;
 mod report;
+mod routes;
 pub mod setups;
 pub mod terminal;
 pub mod upkeep;
@@ -16,11 +18,12 @@ use self::map::Map;
 pub use self::question::Question;
 use self::report::Periods;
 pub use self::report::{PoolRow, PoolerRow, Report, ServerRow};
+use self::routes::Routes;
 use super::Refusal;
 use super::select::choices;
 use crate::fleet::Roster;
-use crate::history::{History, StoredSetup};
-use crate::model::{PoolKey, PoolerSetup, Rollup};
+use crate::history::History;
+use crate::model::{PoolKey, PoolerSetup, Rollup, Setup};
 use crate::sizing::Period;
 
 /// A week of these takes a small part of the time that a read of the history may last.
@@ -34,26 +37,27 @@ pub async fn read(
 ) -> Result<Report, Refusal> {
     let roster = roster.filter(|roster| roster.polled().next().is_some());
     let mut notes = Vec::new();
-    // A daemon still has its last minutes when the disk fails.
-    let (mut setups, history) = match history.setups().await {
-        Ok(setups) => (setups, Some(history)),
+    let mut setups = BTreeMap::new();
+    if let Some(roster) = roster {
+        let mut routes = Routes::new(roster);
+        for target in roster.polled() {
+            tokio::task::consume_budget().await;
+            setups.extend(setups::of(&mut routes, target).map(|setup| (target.config.name.clone(), setup)));
+        }
+    }
+    let history = match history.setups(lacking(&setups, roster, question)).await {
+        Ok(stored) => {
+            setups.extend(stored);
+            Some(history)
+        }
+        // A daemon still has its last minutes when the disk fails.
         Err(error) if roster.is_some() => {
             notes.push(format!("{error}, so only the last few minutes count"));
-            (BTreeMap::new(), None)
+            None
         }
         Err(error) => return Err(unreadable(error)),
     };
-    if let Some(roster) = roster {
-        setups.iter_mut().for_each(|(name, stored)| {
-            stored.watched = roster.get(name).is_some_and(|it| it.target.is_some())
-        });
-        for target in roster.polled() {
-            tokio::task::consume_budget().await;
-            let live = setups::of(roster, target).map(|setup| StoredSetup { setup, watched: true });
-            setups.extend(live.map(|live| (target.config.name.clone(), live)));
-        }
-    }
-    let map = Map::new(setups, question.connection.as_deref());
+    let map = Map::new(setups);
     let chosen = map.choose(question, roster)?;
     let servers = map.servers_of(&chosen, question.database.as_deref());
 
@@ -93,6 +97,23 @@ pub async fn read(
             ))
         }
         _ => Ok(report),
+    }
+}
+
+/// Which stored setups stand in for a live one. A target that has left the config counts only when it is asked
+/// for by name.
+fn lacking(
+    live: &BTreeMap<String, Setup>,
+    roster: Option<&Roster>,
+    question: &Question,
+) -> impl Fn(&str, bool) -> bool + use<> {
+    let asked = question.connection.clone().filter(|name| !live.contains_key(name));
+    let not_live = roster.map(|roster| {
+        let names = roster.entries.iter().filter(|it| it.target.is_some()).map(|it| &it.config.name);
+        HashSet::<String>::from_iter(names.filter(|name| !live.contains_key(*name)).cloned())
+    });
+    move |name, watched| {
+        asked.as_deref() == Some(name) || not_live.as_ref().map_or(watched, |names| names.contains(name))
     }
 }
 

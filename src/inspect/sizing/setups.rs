@@ -1,20 +1,20 @@
 //! Reads each live target's setup: its sizes and limits, and where its databases lead.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 
+use super::routes::Routes;
 use crate::config::TargetConfig;
-use crate::coverage::{Coverage, server_behind};
-use crate::fleet::Roster;
+use crate::coverage::server_behind;
 use crate::model::{
     DatabaseSetup, Limit, PoolerDatabase, PoolerFacts, PoolerSetup, ServerSetup, Setup, UserSetup,
 };
 use crate::worker::Target;
 
 /// `None` while the target is down, and for a database without a pooler.
-pub fn of(roster: &Roster, target: &Target) -> Option<Setup> {
+pub fn of<'a>(routes: &mut Routes<'a>, target: &'a Target) -> Option<Setup> {
     match target.state().snapshot()?.pooler() {
         Some(facts) => of_pooler(target, facts).map(Setup::Pooler),
-        None => (!target.config.poolers.is_empty()).then(|| Setup::Server(of_server(roster, target))),
+        None => (!target.config.poolers.is_empty()).then(|| Setup::Server(of_server(routes, target))),
     }
 }
 
@@ -67,25 +67,20 @@ fn of_pooler(target: &Target, facts: &PoolerFacts) -> Option<PoolerSetup> {
     })
 }
 
-fn of_server(roster: &Roster, target: &Target) -> ServerSetup {
+fn of_server<'a>(all: &mut Routes<'a>, target: &'a Target) -> ServerSetup {
     let (config, state) = (&target.config, target.state());
     let facts = state.snapshot().and_then(|it| it.database());
     let (mut routes, mut pooled) = (Vec::new(), Some(0_u64));
-    for entry in roster.poolers_of(config) {
-        let state = entry.target.as_ref().map(|pooler| (pooler, pooler.state()));
-        let Some((pooler, facts)) =
-            state.as_ref().and_then(|(it, state)| Some((it, state.snapshot()?.pooler()?)))
-        else {
-            routes.push((entry.config.name.clone(), None));
-            pooled = None;
-            continue;
-        };
-        let databases = leading_to(target, pooler, facts);
-        pooled = databases.iter().fold(pooled, |sum, it| Some(sum?.saturating_add(it.connections?)));
-        let servers =
-            BTreeSet::from_iter(databases.iter().map(|it| server_behind(&entry.config.endpoint, it)));
-        routes.extend(servers.is_empty().then(|| (entry.config.name.clone(), None)));
-        routes.extend(servers.into_iter().map(|server| (entry.config.name.clone(), Some(server))));
+    for entry in all.roster.poolers_of(config) {
+        let (pooler, known) = (&entry.config.name, all.of(entry));
+        let servers = Vec::from_iter(known.into_iter().flat_map(|it| it.servers_of(&config.name)));
+        pooled = known.and_then(|known| {
+            servers
+                .iter()
+                .try_fold(pooled?, |sum, server| Some(sum.saturating_add(known.connections(server)?)))
+        });
+        routes.extend(servers.is_empty().then(|| (pooler.clone(), None)));
+        routes.extend(servers.into_iter().map(|server| (pooler.clone(), Some(server.clone()))));
     }
     let total = facts.and_then(|it| it.activity.as_ref()?.total);
     ServerSetup {
@@ -98,13 +93,4 @@ fn of_server(roster: &Roster, target: &Target) -> ServerSetup {
         cpus: config.cpus,
         diagnosed: config.tools.diagnose,
     }
-}
-
-/// The pooler's databases that share the server of `database`, whether or not it is evidence for them.
-pub fn leading_to<'a>(database: &Target, pooler: &Target, facts: &'a PoolerFacts) -> Vec<&'a PoolerDatabase> {
-    let coverage = Coverage::new(std::slice::from_ref(&database.config), &facts.databases);
-    let covered = facts.databases.iter().filter(|it| coverage.of(&it.name).iter().any(|link| link.certain));
-    let server = |it| server_behind(&pooler.config.endpoint, it);
-    let servers: HashSet<_> = covered.map(server).collect();
-    facts.databases.iter().filter(|it| servers.contains(&server(it))).collect()
 }

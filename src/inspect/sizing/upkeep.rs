@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::setups::{self, leading_to};
+use super::pressure::tell_poolers;
+use super::routes::Routes;
+use super::setups;
 use crate::fleet::{Fleet, Roster};
-use crate::model::{Cause, Setup};
-use crate::sizing::left_out_cause;
+use crate::model::Setup;
 use crate::timer::{SLOT, sleep_in_step};
-use crate::worker::{ServerPressure, Target};
+use crate::worker::Target;
 
 /// Well within the time that samples wait for a diagnosis.
 const EVERY: Duration = Duration::from_secs(2);
@@ -25,9 +26,9 @@ pub async fn run(fleet: Arc<Fleet>) {
     let mut saved = Saved::default();
     let (mut due, mut told) = (Instant::now(), Vec::new());
     let roster = fleet.complete_roster().await;
-    for (name, stored) in fleet.shared.history.setups().await.unwrap_or_default() {
+    for (name, setup) in fleet.shared.history.setups(|_, _| true).await.unwrap_or_default() {
         if let (Some(target), Setup::Pooler(setup)) =
-            (roster.get(&name).and_then(|it| it.target.as_ref()), stored.setup)
+            (roster.get(&name).and_then(|it| it.target.as_ref()), setup)
         {
             target.demand().restore(&setup);
         }
@@ -41,6 +42,8 @@ pub async fn run(fleet: Arc<Fleet>) {
             let start = Instant::now();
             saved.update(&fleet, &roster).await;
             due = start + start.elapsed().div_f64(SAVING_SHARE).min(SAVE_AT_LEAST_EVERY);
+            drop(roster);
+            fleet.shared.changed().await;
         }
     }
 }
@@ -77,53 +80,14 @@ impl Saved {
         // In memory a setup serves only while its target is down, and an idle pooler then has nothing to report.
         let on_disk = fleet.shared.history.health().path.is_some();
         let useful = |it: &&Arc<Target>| on_disk || !it.config.poolers.is_empty() || it.demand().was_seen();
+        let mut routes = Routes::new(roster);
         for target in roster.polled().filter(useful) {
             tokio::task::consume_budget().await;
-            let Some(setup) = setups::of(roster, target) else { continue };
+            let Some(setup) = setups::of(&mut routes, target) else { continue };
             let hash = self.hasher.hash_one(&setup);
             if self.hashes.insert(target.config.name.clone(), hash) != Some(hash) {
                 fleet.shared.history.save_setup(&target.config.name, &setup);
             }
         }
     }
-}
-
-/// Passes each database's cores and open incident on to its poolers. Returns those that were told something.
-fn tell_poolers(roster: &Roster, told_before: Vec<Arc<Target>>) -> Vec<Arc<Target>> {
-    let mut news: HashMap<String, (Arc<Target>, HashMap<String, ServerPressure>)> =
-        told_before.into_iter().map(|it| (it.config.name.clone(), (it, HashMap::new()))).collect();
-    for database in roster.polled().filter(|it| !it.config.poolers.is_empty()) {
-        let latest = database.open_incidents().into_iter().filter_map(|open| open.latest);
-        let mut stalls = Vec::from_iter(latest.flat_map(|latest| latest.findings));
-        // A server that is full for others, or an idle transaction, doesn't lengthen a pool's holds.
-        stalls.retain(|it| {
-            matches!(left_out_cause(it), Some(Cause::LockWait | Cause::ReplicationWait | Cause::DatabaseBusy))
-        });
-        if stalls.is_empty() && database.config.cpus.is_none() {
-            continue;
-        }
-        let poolers = Vec::from_iter(roster.poolers_of(&database.config).filter_map(|it| it.target.as_ref()));
-        let cpus = database.config.cpus.map(|cpus| cpus as f64 / poolers.len() as f64);
-        for pooler in poolers {
-            let state = pooler.state();
-            let Some(facts) = state.snapshot().and_then(|it| it.pooler()) else { continue };
-            let (_, servers) =
-                news.entry(pooler.config.name.clone()).or_insert((pooler.clone(), HashMap::new()));
-            for entry in leading_to(database, pooler, facts) {
-                let stall = stalls.iter().find_map(|it| match it.cause {
-                    Cause::LockWait if it.database.is_some() && it.database != entry.backend_database => None,
-                    Cause::LockWait => Some((it.cause, Some(it.waiting_clients))),
-                    cause => Some((cause, None)),
-                });
-                let known = servers.entry(entry.name.clone()).or_default();
-                *known = ServerPressure { cpus: known.cpus.or(cpus), stall: known.stall.or(stall) };
-            }
-        }
-    }
-    let tell = |(pooler, servers): (Arc<Target>, HashMap<_, _>)| {
-        let told = !servers.is_empty();
-        pooler.demand().servers = servers;
-        told.then_some(pooler)
-    };
-    news.into_values().filter_map(tell).collect()
 }

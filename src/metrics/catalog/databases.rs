@@ -1,6 +1,5 @@
 //! A database server's connections and buffer cache.
 
-use crate::metrics::capacity::capacity;
 use crate::metrics::family::{Family, Samples, View, counter, gauge};
 use crate::model::{ConnectionCounts, Limit};
 
@@ -30,20 +29,20 @@ pub const FAMILIES: &[Family] = &[
         },
     ),
     gauge("poolscope_db_max_connections", &[], "The server's ceiling on connections.", |view, out| {
-        out.put(&[], view.database().and_then(|facts| facts.max_connections));
+        out.put(&[], view.database.and_then(|facts| facts.max_connections));
     }),
     gauge(
         "poolscope_db_reserved_connections",
         &[],
         "The part of the ceiling that applications can't use.",
-        |view, out| out.put(&[], view.database().and_then(|facts| facts.reserved_connections)),
+        |view, out| out.put(&[], view.database.and_then(|facts| facts.reserved_connections)),
     ),
     gauge(
         "poolscope_db_blocked_connections",
         &[],
         "Connections that wait on another's lock.",
         |view, out| {
-            out.put(&[], view.database().and_then(|facts| facts.blocked));
+            out.put(&[], view.database.and_then(|facts| facts.blocked));
         },
     ),
     gauge(
@@ -51,8 +50,8 @@ pub const FAMILIES: &[Family] = &[
         &["pooler", "database"],
         "1 for each pooler in front of it.",
         |view, out| {
-            let Some(database) = view.database().and(view.config().pooler_database.as_ref()) else { return };
-            view.roster.poolers_of(view.config()).for_each(|it| out.put(&[&it.config.name, database], true));
+            let Some(database) = view.database.and(view.config.pooler_database.as_ref()) else { return };
+            view.roster.poolers_of(view.config).for_each(|it| out.put(&[&it.config.name, database], true));
         },
     ),
     gauge(
@@ -81,15 +80,15 @@ pub const FAMILIES: &[Family] = &[
         },
     ),
     counter("poolscope_db_buffer_cache_hits_total", &[], "Blocks found in the buffer cache.", |view, out| {
-        out.put(&[], view.database().and_then(|facts| facts.buffer_cache).map(|cache| cache.hits));
+        out.put(&[], view.database.and_then(|facts| facts.buffer_cache).map(|cache| cache.hits));
     }),
     counter("poolscope_db_buffer_cache_misses_total", &[], "Blocks read from outside it.", |view, out| {
-        out.put(&[], view.database().and_then(|facts| facts.buffer_cache).map(|cache| cache.misses));
+        out.put(&[], view.database.and_then(|facts| facts.buffer_cache).map(|cache| cache.misses));
     }),
 ];
 
-fn activity(view: &View) -> Option<&ConnectionCounts> {
-    view.database()?.activity.as_ref()
+fn activity<'a>(view: &View<'a>) -> Option<&'a ConnectionCounts> {
+    view.database?.activity.as_ref()
 }
 
 /// The longest time of a state that is known to be empty.
@@ -99,11 +98,8 @@ fn none(count: Option<u64>) -> Option<f64> {
 
 /// Unknown while any of its poolers is.
 fn pooler_capacity(view: &View, out: &mut Samples) {
-    let Some(database) = view.database().and(view.config().pooler_database.as_ref()) else { return };
-    let each = view.roster.poolers_of(view.config()).map(|pooler| {
-        let state = pooler.target.as_ref()?.state();
-        capacity(state.snapshot()?.pooler()?, database)
-    });
+    let Some(database) = view.database.and(view.config.pooler_database.as_ref()) else { return };
+    let each = view.roster.poolers_of(view.config).map(|pooler| view.capacities.of(pooler, database));
     let sum: Option<Limit> = each.reduce(|a, b| Some(a?.plus(b?))).flatten();
     out.put(&[], sum.map(|limit| limit.finite().map_or(f64::INFINITY, |limit| limit as f64)));
 }

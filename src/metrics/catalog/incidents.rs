@@ -18,7 +18,7 @@ pub const FAMILIES: &[Family] = &[
         &["cause"],
         "1 while a database incident with this cause is open.",
         |view, out| {
-            if view.database().is_some() {
+            if view.database.is_some() {
                 let causes = Vec::from_iter(view.target.tracked().tracker.causes().map(|(_, cause)| cause));
                 causes.into_iter().for_each(|cause| out.put(&[cause.as_str()], true));
             }
@@ -40,7 +40,7 @@ pub const FAMILIES: &[Family] = &[
         |view, out| {
             let load =
                 |_| view.target.tracked().tracker.database_load().map(|load| Vec::from_iter(load.totals()));
-            for (activity, seconds) in view.database().and_then(load).unwrap_or_default() {
+            for (activity, seconds) in view.database.and_then(load).unwrap_or_default() {
                 out.put(&[activity.as_str()], to_thousandths(seconds));
             }
         },
@@ -48,7 +48,7 @@ pub const FAMILIES: &[Family] = &[
 ];
 
 fn pool_causes(view: &View, out: &mut Samples) {
-    let Some(listed) = view.state.listed() else { return };
+    let Some(listed) = view.listed else { return };
     let labels = |place: &Place| match place {
         Place::Pool(key) if view.state.capped.is_none() || listed.pool(key).is_some() => key.clone(),
         Place::Pool(_) => PoolKey::other(),

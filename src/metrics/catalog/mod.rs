@@ -12,25 +12,24 @@ mod sizing;
 mod targets;
 
 use super::compat;
-use super::family::Family;
+use super::family::{Family, View};
+
+/// Whether a target may have any family of a section.
+type Applies = fn(&View) -> bool;
 
 /// The families under their headings in the reference page.
-pub static SECTIONS: &[(&str, &[Family])] = &[
-    ("Every target", targets::FAMILIES),
-    ("Pools", pools::FAMILIES),
-    ("Sampled queues", sampled::FAMILIES),
-    ("Pool sizes", sizing::FAMILIES),
-    ("Poolers", poolers::FAMILIES),
-    ("Databases", databases::FAMILIES),
-    ("Incidents and database load", incidents::FAMILIES),
-    ("The daemon", daemon::FAMILIES),
-    ("With `compat`: the console", compat::CONSOLE),
-    ("With `compat`: pools", compat::POOLS),
-    ("With `compat`: databases", compat::DATABASES),
-    ("With `compat`: totals", compat::STATS),
-    ("With `compat` and `pid_file`", compat::PROCESS),
+pub static SECTIONS: &[(&str, Applies, &[Family])] = &[
+    ("Every target", |_| true, targets::FAMILIES),
+    ("Pools", |view| view.pooler.is_some(), pools::FAMILIES),
+    ("Sampled queues", |view| view.pooler.is_some(), sampled::FAMILIES),
+    ("Pool sizes", |view| view.pooler.is_some(), sizing::FAMILIES),
+    ("Poolers", |view| view.pooler.is_some(), poolers::FAMILIES),
+    ("Databases", |view| view.database.is_some(), databases::FAMILIES),
+    ("Incidents and database load", |_| true, incidents::FAMILIES),
+    ("The daemon", |_| false, daemon::FAMILIES),
+    ("With `compat`: the console", compat::is_on, compat::CONSOLE),
+    ("With `compat`: pools", compat::is_on, compat::POOLS),
+    ("With `compat`: databases", compat::is_on, compat::DATABASES),
+    ("With `compat`: totals", compat::is_on, compat::STATS),
+    ("With `compat` and `pid_file`", compat::is_on, compat::PROCESS),
 ];
-
-pub fn families() -> impl Iterator<Item = &'static Family> {
-    SECTIONS.iter().flat_map(|(_, families)| *families)
-}

@@ -11,11 +11,11 @@ pub const FAMILIES: &[Family] = &[
         &[],
         "Client connections that count against the limit.",
         |view, out| {
-            out.put(&[], view.pooler().and_then(|facts| facts.clients));
+            out.put(&[], view.pooler.and_then(|facts| facts.clients));
         },
     ),
     gauge("poolscope_pooler_max_clients", &[], "The limit on clients: max_client_conn.", |view, out| {
-        out.put(&[], view.pooler().and_then(|facts| facts.max_clients));
+        out.put(&[], view.pooler.and_then(|facts| facts.max_clients));
     }),
     gauge(
         "poolscope_pooler_database_paused",
@@ -101,12 +101,12 @@ pub const FAMILIES: &[Family] = &[
     ),
 ];
 
-fn process(view: &View) -> Option<&Process> {
-    view.pooler()?.process.as_ref()
+fn process<'a>(view: &View<'a>) -> Option<&'a Process> {
+    view.pooler?.process.as_ref()
 }
 
 fn each(view: &View, out: &mut Samples, value: fn(&PoolerDatabase) -> Value) {
-    for database in view.state.listed().into_iter().flat_map(|facts| &facts.databases) {
+    for database in view.listed.into_iter().flat_map(|facts| &facts.databases) {
         out.put(&[&database.name], value(database));
     }
 }
@@ -121,7 +121,7 @@ fn seconds(view: &View, out: &mut Samples, total: Total) {
     totals(view, total).for_each(|(database, micros)| out.put(&[database], micros as f64 / 1e6));
 }
 
-fn totals(view: &View, total: Total) -> impl Iterator<Item = (&str, u64)> {
-    let rows = view.state.listed().into_iter().flat_map(|facts| &facts.traffic);
+fn totals<'a>(view: &View<'a>, total: Total) -> impl Iterator<Item = (&'a str, u64)> {
+    let rows = view.listed.into_iter().flat_map(|facts| &facts.traffic);
     rows.filter_map(move |row| Some((row.database.as_str(), total(row)?)))
 }

@@ -63,8 +63,8 @@ pub const FAMILIES: &[Family] = &[
     ),
 ];
 
-fn pools(view: &View) -> &[Pool] {
-    view.state.listed().map_or(&[], |facts| &facts.pools)
+fn pools<'a>(view: &View<'a>) -> &'a [Pool] {
+    view.listed.map_or(&[], |facts| &facts.pools)
 }
 
 fn each(view: &View, out: &mut Samples, value: fn(&Pool) -> Value) {
@@ -80,8 +80,8 @@ fn by_state(view: &View, out: &mut Samples, states: &[&str], counts: fn(&Pool) -
 }
 
 fn applications(view: &View, out: &mut Samples) {
-    let groups = view.state.listed().and_then(|facts| facts.client_groups.as_deref());
-    let Some(groups) = groups.filter(|_| view.config().by_application) else { return };
+    let groups = view.listed.and_then(|facts| facts.client_groups.as_deref());
+    let Some(groups) = groups.filter(|_| view.config.by_application) else { return };
     for pool in groups.chunk_by(|a, b| a.key == b.key).filter(|it| it[0].key.database != CONSOLE_DATABASE) {
         let mut ranked: Vec<_> = pool.chunk_by(|a, b| a.application_name == b.application_name).collect();
         ranked.sort_by_key(|states| Reverse(states.iter().map(|group| group.count).sum::<u64>()));

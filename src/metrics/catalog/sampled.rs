@@ -36,10 +36,7 @@ pub const FAMILIES: &[Family] = &[
         &[],
         "The time that the samples cover.",
         |view, out| {
-            out.put(
-                &[],
-                view.state.listed().and(view.state.sampled.as_ref()).map(|all| seconds(all.seconds)),
-            );
+            out.put(&[], view.listed.and(view.state.sampled.as_ref()).map(|all| seconds(all.seconds)));
         },
     ),
 ];
@@ -50,7 +47,7 @@ fn seconds(sum: f64) -> Value {
 
 /// The last poll's pools, and those that only samples have seen since.
 fn each(view: &View, out: &mut Samples, value: fn(&Sampled, &PoolSamples) -> Value) {
-    let (Some(facts), Some(all)) = (view.state.listed(), &view.state.sampled) else { return };
+    let (Some(facts), Some(all)) = (view.listed, &view.state.sampled) else { return };
     let never_queued = PoolSamples::default();
     let listed =
         facts.pools.iter().map(|pool| (&pool.key, all.pools.get(&pool.key).unwrap_or(&never_queued)));

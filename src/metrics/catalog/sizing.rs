@@ -11,7 +11,7 @@ pub const FAMILIES: &[Family] = &[
         "The most servers that clients held in a sample of the last 60 s.",
         |view, out| {
             let sampled = view.state.sampled.as_ref().is_some_and(|sampled| sampled.peaks_known);
-            let Some(listed) = view.state.listed().filter(|_| sampled) else { return };
+            let Some(listed) = view.listed.filter(|_| sampled) else { return };
             let (demand, now) = (view.target.demand(), Moment::now());
             let peaks = Vec::from_iter(listed.pools.iter().map(|pool| demand.peak(&pool.key, now)));
             // Samples must not wait while the series are compressed.
@@ -26,7 +26,7 @@ pub const FAMILIES: &[Family] = &[
         POOL,
         "The size at which clients would queue for under 1% of the week's busiest five minutes. Absent without a suggestion.",
         |view, out| {
-            let Some(listed) = view.state.listed() else { return };
+            let Some(listed) = view.listed else { return };
             let sizes = Vec::from_iter(
                 view.target.demand().suggestions().filter_map(|(key, size)| Some((listed.pool(key)?, size))),
             );

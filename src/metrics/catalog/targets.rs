@@ -11,13 +11,13 @@ pub const FAMILIES: &[Family] = &[
         &["kind"],
         "Whether the last poll succeeded. Absent before the first.",
         |view, out| {
-            out.put(&[view.config().endpoint.kind.as_str()], view.state.up());
+            out.put(&[view.config.endpoint.kind.as_str()], view.state.up());
         },
     ),
     gauge("poolscope_target_info", &["kind", "version"], "1, with the server's version.", |view, out| {
         if let Some(snapshot) = view.state.snapshot() {
             let version = snapshot.version.as_deref().unwrap_or_default();
-            out.put(&[view.config().endpoint.kind.as_str(), version], true);
+            out.put(&[view.config.endpoint.kind.as_str(), version], true);
         }
     }),
     // For each target, since through `/sd` nothing else tells which daemon watches it.
@@ -69,7 +69,7 @@ pub const FAMILIES: &[Family] = &[
 fn degraded(view: &View, out: &mut Samples) {
     let Some(snapshot) = view.state.snapshot() else { return };
     out.put(&[Section::Login.as_str()], view.state.login.is_some());
-    for section in sections(view.config()) {
+    for section in sections(view.config) {
         out.put(&[section.as_str()], snapshot.gaps.iter().any(|gap| gap.section == section));
     }
 }

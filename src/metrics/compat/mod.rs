@@ -36,9 +36,8 @@ pub const CONSOLE: &[Family] = &[
         &[],
         "1 if the last poll read everything that these families need.",
         |view, out| {
-            if wanted(view, out) && view.state.latest.is_some() {
-                out.put(&[], view.pooler().is_some_and(complete));
-            }
+            let up = facts(view, out).is_some_and(complete);
+            out.put(&[], view.state.latest.as_ref().map(|_| up));
         },
     ),
     gauge("pgbouncer_version_info", &["version"], "1, with the text of SHOW VERSION.", |view, out| {
@@ -75,16 +74,16 @@ pub const CONSOLE: &[Family] = &[
     list!("pgbouncer_in_flight_dns_queries", "dns_queries"),
 ];
 
-/// Whether this target has these families. In that exporter's place, it also takes `target` off the samples.
-fn wanted(view: &View, out: &mut Samples) -> bool {
-    if view.config().compat == Compat::InPlace {
-        out.target = None;
-    }
-    view.config().compat != Compat::Off
+pub fn is_on(view: &View) -> bool {
+    view.config.compat != Compat::Off
 }
 
-fn facts<'a>(view: &'a View, out: &mut Samples) -> Option<&'a PoolerFacts> {
-    wanted(view, out).then(|| view.pooler())?
+/// In that exporter's place, it also takes `target` off the samples.
+fn facts<'a>(view: &View<'a>, out: &mut Samples) -> Option<&'a PoolerFacts> {
+    if view.config.compat == Compat::InPlace {
+        out.target = None;
+    }
+    view.pooler
 }
 
 /// That exporter is down when any one of its statements fails.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use crate::config::{self, Inputs};
 use crate::fleet::{Fleet, Mode, Shard};
-use crate::metrics::family::View;
 use crate::metrics::render::Scrape;
 use crate::model::{ConsoleTables, Facts, Moment, PoolerFacts, Snapshot, Table};
 use crate::worker::TargetState;
@@ -21,8 +20,8 @@ async fn samples(tables: Option<ConsoleTables>) -> Vec<String> {
         Ok(Arc::new(Snapshot { observed: Moment::now(), version: None, facts, gaps: Vec::new() }))
     });
     let state = Arc::new(TargetState { latest, ..TargetState::default() });
-    let view = View { target: roster.entries[0].target.clone().unwrap(), state, roster };
-    let text = String::from_utf8(Scrape { daemon: None, views: vec![view] }.render(None).unwrap()).unwrap();
+    let targets = vec![(roster.entries[0].target.clone().unwrap(), state)];
+    let text = String::from_utf8(Scrape { daemon: None, roster, targets }.render(None).unwrap()).unwrap();
     text.lines().filter(|line| line.starts_with("pgbouncer_")).map(String::from).collect()
 }
 

@@ -59,6 +59,17 @@ fn sighup_reloads_an_untouched_file_and_ends_nothing() {
     }
 }
 
+/// The soak measures the memory. Here, a further heap shows by the 64 MiB of address space that glibc reserves.
+#[test]
+fn threads_share_one_heap() {
+    let pgbouncer = PgBouncer::builder().start();
+    let daemon = Daemon::builder().config(config(&pgbouncer, &["a"])).start();
+    daemon.signal(Signal::HUP);
+    daemon.wait_for_log(&["config reloaded"]);
+    daemon.call("incidents", json!({}));
+    assert!(daemon.address_space_mib() < 200, "{} MiB", daemon.address_space_mib());
+}
+
 #[test]
 fn a_bad_file_keeps_the_old_config_and_shows_until_it_is_mended() {
     let pgbouncer = PgBouncer::builder().start();
