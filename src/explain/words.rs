@@ -90,6 +90,7 @@ pub fn lock_name(lock: &Lock) -> String {
 fn name_at(name: Option<String>, addr: Option<&str>) -> Option<String> {
     match (name, addr) {
         (Some(name), Some(addr)) => Some(format!("{name} {}", coming_from(addr))),
+        (None, Some("unix")) => name_at(Some("unnamed".to_owned()), addr),
         (name, addr) => name.or(addr.map(str::to_owned)),
     }
 }
@@ -184,5 +185,6 @@ mod tests {
     fn a_socket_is_not_given_as_an_address() {
         let clients = ["unix", "10.0.0.5"].map(|addr| client(&Client::Unnamed(Some(addr.into()))));
         assert_eq!(clients, ["unnamed clients on a Unix socket", "unnamed clients at 10.0.0.5"]);
+        assert_eq!(name_at(None, Some("unix")).as_deref(), Some("unnamed on a Unix socket"));
     }
 }

@@ -19,7 +19,7 @@ use super::store::Store;
 use super::{file, ids, unwatched};
 use crate::sync::lock;
 
-/// The shortest pause between two rounds of writes.
+/// The pause between two rounds of writes, while there is work.
 const WRITE_EVERY: Duration = Duration::from_millis(500);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// So a kill leaves at most 2 s unaccounted for. With nothing queued, the thread wakes only for this.

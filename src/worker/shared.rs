@@ -47,7 +47,7 @@ impl Shared {
         self.targets.store(count, Ordering::Relaxed);
     }
 
-    /// Grows whenever anything changes that a scrape shows.
+    /// Grows whenever the set of targets changes, or what a scrape shows of one.
     pub fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }

@@ -12,7 +12,7 @@ use crate::sync::lock;
 
 impl Target {
     pub fn tracked(&self) -> MutexGuard<'_, Tracked> {
-        lock(&self.stalls)
+        lock(&self.tracked)
     }
 
     /// Takes a pooler's sample or poll: every pool with a waiter or a held server, or `None` for a failed

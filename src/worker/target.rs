@@ -24,7 +24,7 @@ pub struct Target {
     pub(super) state: watch::Sender<Arc<TargetState>>,
     pub(super) queues: Mutex<Queues>,
     pub(super) demand: Mutex<Demand>,
-    pub(super) stalls: Arc<Mutex<Tracked>>,
+    pub(super) tracked: Arc<Mutex<Tracked>>,
     pub(super) last_reads: Mutex<LastReads>,
     pub(super) requests: mpsc::UnboundedSender<Request>,
     pub(super) stop: CancellationToken,

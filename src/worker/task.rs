@@ -34,7 +34,7 @@ impl Target {
             state: watch::Sender::default(),
             queues: Mutex::new(Queues::new(config.max_pools)),
             demand: Mutex::default(),
-            stalls: trackers.for_worker(&config),
+            tracked: trackers.for_worker(&config),
             last_reads: Mutex::default(),
             requests,
             stop: CancellationToken::new(),

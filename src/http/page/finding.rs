@@ -5,8 +5,7 @@ use maud::{Markup, html};
 use super::layout::Frame;
 use super::route::Route;
 use super::{connections, parts};
-use crate::explain::words;
-use crate::explain::words::{count, duration};
+use crate::explain::words::{self, count, duration};
 use crate::model::{Finding, Lock, MoreConnections, TimeSpent};
 
 pub fn facts(finding: &Finding, with_waiters: bool) -> Markup {

@@ -45,7 +45,7 @@ pub async fn read(
             setups.extend(setups::of(&mut routes, target).map(|setup| (target.config.name.clone(), setup)));
         }
     }
-    let history = match history.setups(lacking(&setups, roster, question)).await {
+    let history = match history.setups(wanted_from_store(&setups, roster, question)).await {
         Ok(stored) => {
             setups.extend(stored);
             Some(history)
@@ -102,7 +102,7 @@ pub async fn read(
 
 /// Which stored setups stand in for a live one. A target that has left the config counts only when it is asked
 /// for by name.
-fn lacking(
+fn wanted_from_store(
     live: &BTreeMap<String, Setup>,
     roster: Option<&Roster>,
     question: &Question,

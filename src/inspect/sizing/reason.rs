@@ -1,7 +1,6 @@
 //! The sentence that says what a pool's verdict rests on.
 
-use crate::explain::words::percent;
-use crate::explain::words::{count, duration};
+use crate::explain::words::{count, duration, percent};
 use crate::model::{Cause, Rollup};
 use crate::rounding::rounded;
 use crate::sizing::{Advice, Bound, LEAST_LOAD_SECONDS, Need, Period};

@@ -67,12 +67,12 @@ fn of_pooler(target: &Target, facts: &PoolerFacts) -> Option<PoolerSetup> {
     })
 }
 
-fn of_server<'a>(all: &mut Routes<'a>, target: &'a Target) -> ServerSetup {
+fn of_server<'a>(fleet_routes: &mut Routes<'a>, target: &'a Target) -> ServerSetup {
     let (config, state) = (&target.config, target.state());
     let facts = state.snapshot().and_then(|it| it.database());
     let (mut routes, mut pooled) = (Vec::new(), Some(0_u64));
-    for entry in all.roster.poolers_of(config) {
-        let (pooler, known) = (&entry.config.name, all.of(entry));
+    for entry in fleet_routes.roster.poolers_of(config) {
+        let (pooler, known) = (&entry.config.name, fleet_routes.of(entry));
         let servers = Vec::from_iter(known.into_iter().flat_map(|it| it.servers_of(&config.name)));
         pooled = known.and_then(|known| {
             servers

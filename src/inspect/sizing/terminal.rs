@@ -2,8 +2,7 @@
 
 use super::{PoolRow, PoolerRow, Report, ServerRow};
 use crate::explain::terminal::aligned;
-use crate::explain::words::percent;
-use crate::explain::words::{clip, printable};
+use crate::explain::words::{clip, percent, printable};
 
 /// The headings of [`PoolRow::cells`], as are the next two of theirs.
 const POOL_COLUMNS: [&str; 8] =

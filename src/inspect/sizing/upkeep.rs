@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::pressure::tell_poolers;
 use super::routes::Routes;
@@ -19,6 +19,8 @@ use crate::worker::Target;
 const EVERY: Duration = Duration::from_secs(2);
 /// Setups are compared with the saved ones for at most this share of the time.
 const SAVING_SHARE: f64 = 0.001;
+/// The store can be lost and replaced while no target changes.
+const LONGEST_IDLE: Duration = Duration::from_secs(15);
 const SAVE_AT_LEAST_EVERY: Duration = Duration::from_secs(300);
 
 /// Never returns.
@@ -43,7 +45,7 @@ pub async fn run(fleet: Arc<Fleet>) {
             saved.update(&fleet, &roster).await;
             due = start + start.elapsed().div_f64(SAVING_SHARE).min(SAVE_AT_LEAST_EVERY);
             drop(roster);
-            fleet.shared.changed().await;
+            let _ = timeout(LONGEST_IDLE, fleet.shared.changed()).await;
         }
     }
 }

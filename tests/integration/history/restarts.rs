@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use super::*;
 
@@ -180,4 +181,20 @@ fn a_store_that_is_removed_under_the_daemon_is_begun_again() {
         || on_disk(&folder, &[]),
         |it| it["id"] == open["id"] && it["blamed"] == "holder",
     );
+}
+
+#[test]
+fn a_new_store_gets_the_pools_settings_without_a_poll() {
+    let (pool, dir) = (Saturated::start(1, 0), Dir::create());
+    let folder = dir.join("data");
+    let target =
+        json!({"name": "pooler", "dsn": pool.pgbouncer.dsn(), "interval": "1h", "sample_interval": 0});
+    let daemon = storing(&folder).targets(json!([target])).start();
+    let has_settings = || storing(&folder).run(&["sizing", "pooler"]).code == Some(0);
+    eventually("the saved settings", has_settings);
+    // The loop that saves them has had time to fall asleep.
+    std::thread::sleep(Duration::from_secs(5));
+    fs::rename(&folder, dir.join("moved")).unwrap();
+    daemon.wait_for_log(&["file was removed"]);
+    eventually("the settings in the new store", has_settings);
 }
