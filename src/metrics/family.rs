@@ -11,7 +11,7 @@ use prometheus_client::encoding::{EncodeLabel, EncodeLabelSet, LabelSetEncoder, 
 use super::capacity::Capacities;
 use crate::config::TargetConfig;
 use crate::fleet::Roster;
-use crate::model::{DatabaseFacts, PoolerFacts, Process, Snapshot};
+use crate::model::{DatabaseFacts, Pool, PoolKey, PoolerDatabase, PoolerFacts, Process, Snapshot, Traffic};
 use crate::worker::{Target, TargetState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +74,10 @@ pub struct View<'a> {
     pub pooler: Option<&'a PoolerFacts>,
     /// The pooler's lists under the names that its series have.
     pub listed: Option<&'a PoolerFacts>,
+    /// The rows of `listed`, each with a copy of its labels.
+    pub pools: Vec<([CompactString; 2], &'a Pool)>,
+    pub databases: Vec<(CompactString, &'a PoolerDatabase)>,
+    pub traffic: Vec<(CompactString, &'a Traffic)>,
     pub database: Option<&'a DatabaseFacts>,
     pub roster: &'a Roster,
     pub capacities: &'a Capacities,
@@ -86,7 +90,10 @@ impl<'a> View<'a> {
         roster: &'a Roster,
         capacities: &'a Capacities,
     ) -> Self {
-        let config = &*target.config;
+        let (config, listed) = (&*target.config, state.listed());
+        let (pools, databases, traffic) =
+            listed.map(|it| (&*it.pools, &*it.databases, &*it.traffic)).unwrap_or_default();
+        let labels = |key: &PoolKey| [&key.database, &key.user].map(CompactString::from);
         Self {
             name: config.name.as_str().into(),
             labels: Some(&config.labels).filter(|labels| !labels.is_empty()),
@@ -94,7 +101,10 @@ impl<'a> View<'a> {
             config,
             state,
             pooler: state.snapshot().and_then(Snapshot::pooler),
-            listed: state.listed(),
+            listed,
+            pools: pools.iter().map(|pool| (labels(&pool.key), pool)).collect(),
+            databases: databases.iter().map(|row| ((&row.name).into(), row)).collect(),
+            traffic: traffic.iter().map(|row| ((&row.database).into(), row)).collect(),
             database: state.snapshot().and_then(Snapshot::database),
             roster,
             capacities,

@@ -106,8 +106,8 @@ fn process<'a>(view: &View<'a>) -> Option<&'a Process> {
 }
 
 fn each(view: &View, out: &mut Samples, value: fn(&PoolerDatabase) -> Value) {
-    for database in view.listed.into_iter().flat_map(|facts| &facts.databases) {
-        out.put(&[&database.name], value(database));
+    for (name, database) in &view.databases {
+        out.put(&[name], value(database));
     }
 }
 
@@ -121,7 +121,6 @@ fn seconds(view: &View, out: &mut Samples, total: Total) {
     totals(view, total).for_each(|(database, micros)| out.put(&[database], micros as f64 / 1e6));
 }
 
-fn totals<'a>(view: &View<'a>, total: Total) -> impl Iterator<Item = (&'a str, u64)> {
-    let rows = view.listed.into_iter().flat_map(|facts| &facts.traffic);
-    rows.filter_map(move |row| Some((row.database.as_str(), total(row)?)))
+fn totals<'a>(view: &'a View, total: Total) -> impl Iterator<Item = (&'a str, u64)> {
+    view.traffic.iter().filter_map(move |(database, row)| Some((database.as_str(), total(row)?)))
 }

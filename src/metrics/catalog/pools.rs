@@ -47,11 +47,8 @@ pub const FAMILIES: &[Family] = &[
         &["database", "user", "pool_mode"],
         "1, with the pool's mode.",
         |view, out| {
-            for pool in pools(view) {
-                out.put(
-                    &[&pool.key.database, &pool.key.user, pool.mode.as_deref().unwrap_or_default()],
-                    true,
-                );
+            for ([database, user], pool) in &view.pools {
+                out.put(&[database, user, pool.mode.as_deref().unwrap_or_default()], true);
             }
         },
     ),
@@ -63,18 +60,14 @@ pub const FAMILIES: &[Family] = &[
     ),
 ];
 
-fn pools<'a>(view: &View<'a>) -> &'a [Pool] {
-    view.listed.map_or(&[], |facts| &facts.pools)
-}
-
 fn each(view: &View, out: &mut Samples, value: fn(&Pool) -> Value) {
-    pools(view).iter().for_each(|pool| out.put(&[&pool.key.database, &pool.key.user], value(pool)));
+    view.pools.iter().for_each(|([database, user], pool)| out.put(&[database, user], value(pool)));
 }
 
 fn by_state(view: &View, out: &mut Samples, states: &[&str], counts: fn(&Pool) -> &[Option<u64>]) {
-    for pool in pools(view) {
+    for ([database, user], pool) in &view.pools {
         for (state, count) in states.iter().zip(counts(pool)) {
-            out.put(&[&pool.key.database, &pool.key.user, state], *count);
+            out.put(&[database, user, state], *count);
         }
     }
 }

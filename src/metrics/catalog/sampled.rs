@@ -49,10 +49,10 @@ fn seconds(sum: f64) -> Value {
 fn each(view: &View, out: &mut Samples, value: fn(&Sampled, &PoolSamples) -> Value) {
     let (Some(facts), Some(all)) = (view.listed, &view.state.sampled) else { return };
     let never_queued = PoolSamples::default();
-    let listed =
-        facts.pools.iter().map(|pool| (&pool.key, all.pools.get(&pool.key).unwrap_or(&never_queued)));
-    let new = all.pools.iter().filter(|(key, pool)| !pool.gone && facts.pool(key).is_none());
-    for (key, pool) in listed.chain(new) {
+    for ([database, user], pool) in &view.pools {
+        out.put(&[database, user], value(all, all.pools.get(&pool.key).unwrap_or(&never_queued)));
+    }
+    for (key, pool) in all.pools.iter().filter(|(key, pool)| !pool.gone && facts.pool(key).is_none()) {
         out.put(&[&key.database, &key.user], value(all, pool));
     }
 }

@@ -10,14 +10,15 @@ pub const FAMILIES: &[Family] = &[
         POOL,
         "The most servers that clients held in a sample of the last 60 s.",
         |view, out| {
-            let sampled = view.state.sampled.as_ref().is_some_and(|sampled| sampled.peaks_known);
-            let Some(listed) = view.listed.filter(|_| sampled) else { return };
+            if !view.state.sampled.as_ref().is_some_and(|sampled| sampled.peaks_known) {
+                return;
+            }
             let (demand, now) = (view.target.demand(), Moment::now());
-            let peaks = Vec::from_iter(listed.pools.iter().map(|pool| demand.peak(&pool.key, now)));
+            let peaks = Vec::from_iter(view.pools.iter().map(|(_, pool)| demand.peak(&pool.key, now)));
             // Samples must not wait while the series are compressed.
             drop(demand);
-            for (pool, peak) in listed.pools.iter().zip(peaks) {
-                out.put(&[&pool.key.database, &pool.key.user], peak);
+            for (([database, user], _), peak) in view.pools.iter().zip(peaks) {
+                out.put(&[database, user], peak);
             }
         },
     ),
