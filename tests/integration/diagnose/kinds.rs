@@ -3,8 +3,12 @@
 use super::loads::{self, Grade, Load};
 use super::*;
 
-/// On a busy machine a diagnosis may leave something out, and is then asked for again. A false claim fails
-/// the test at once, unless a lack of cores can make it true for a moment.
+/// The shares of fewer samples than this describe an instant, and not the load.
+const LEAST_SAMPLES: u64 = 5;
+
+/// On a busy machine a diagnosis may leave something out, or get too few samples from the read budget for its
+/// shares. It is then asked for again. A false claim fails the test at once, unless a lack of cores can make it
+/// true for a moment.
 fn diagnose(load: &Load) {
     let (rig, expected) = load.start(1);
     std::thread::sleep(expected.age);
@@ -12,7 +16,11 @@ fn diagnose(load: &Load) {
         let findings = rig.findings();
         let misses = expected.compare(&findings, &rig.incidents());
         let told = format!("{}: {misses:?}\n{:#}", load.name, json!(findings));
-        assert!(misses.grade() != Grade::Wrong || load.needs_cores, "{told}");
+        let samples = findings.iter().filter_map(|finding| finding["time_spent"]["samples"].as_u64()).min();
+        let by_chance =
+            |why: &str| why.contains("/time_spent/") && samples.is_some_and(|n| n < LEAST_SAMPLES);
+        let false_claim = misses.0.iter().any(|(grade, why)| *grade == Grade::Wrong && !by_chance(why));
+        assert!(!false_claim || load.needs_cores, "{told}");
         if misses.grade() == Grade::Right { Ok(()) } else { Err(told) }
     });
 }
